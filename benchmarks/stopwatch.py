@@ -1,0 +1,12 @@
+"""Runs the command in its arguments, then adds its seconds and peak megabytes to standard error."""
+
+import os
+import sys
+import time
+
+if __name__ == "__main__":
+    start = time.perf_counter()
+    _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    print(f"\n{time.perf_counter() - start} {megabytes}", file=sys.stderr)
+    sys.exit(os.waitstatus_to_exitcode(status))

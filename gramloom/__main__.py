@@ -1,0 +1,3 @@
+from gramloom.cli.main import main
+
+main()

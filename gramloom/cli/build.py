@@ -1,0 +1,107 @@
+"""Commands that make something."""
+
+import difflib
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+import gramloom
+from gramloom.cli.options import Flags, Json, keywords, show
+from gramloom.schemas.errors import SettingsError
+from gramloom.schemas.settings import (
+    ExportSettings,
+    PrepareSettings,
+    RunSettings,
+    Settings,
+    TrainSettings,
+)
+
+if TYPE_CHECKING:
+    from gramloom.schemas.folders import Folder
+    from gramloom.schemas.manifest import Manifest
+
+Inputs = Annotated[
+    str,
+    Parameter(
+        allow_leading_hyphen=True,
+        help="Files, folders or globs. Beam options, written `--name=value`, may stand among them.",
+    ),
+]
+
+
+def prepare(
+    *inputs: Inputs,
+    out: str,
+    settings: Annotated[PrepareSettings | None, Flags] = None,
+    json: Json = False,
+) -> None:
+    """Turn text into a dataset: vocabulary, sequences, triples and n-grams.
+
+    Args:
+        out: The dataset's folder.
+    """
+    paths, options = _part(inputs, PrepareSettings)
+    _report(json, gramloom.prepare(paths, out, beam_options=options, **keywords(settings)))
+
+
+def train(
+    dataset: str,
+    /,
+    *,
+    out: str,
+    settings: Annotated[TrainSettings | None, Flags] = None,
+    json: Json = False,
+) -> None:
+    """Fit embeddings to a dataset.
+
+    Args:
+        dataset: A folder that `prepare` or `run` wrote.
+        out: The model's folder.
+    """
+    _report(json, gramloom.train(dataset, out, **keywords(settings)))
+
+
+def run(
+    *inputs: Inputs,
+    out: str,
+    settings: Annotated[RunSettings | None, Flags] = None,
+    json: Json = False,
+) -> None:
+    """Prepare, then train.
+
+    Args:
+        out: The folder that gets `dataset` and `model`.
+    """
+    paths, options = _part(inputs, RunSettings)
+    _report(json, *gramloom.run(paths, out, beam_options=options, **keywords(settings)))
+
+
+def export(source: str, /, *, out: str, settings: Annotated[ExportSettings, Flags]) -> None:
+    """Write vectors or a language model in another tool's format.
+
+    Args:
+        source: A model, a dataset, or the output of `run`.
+        out: The file to write.
+    """
+    gramloom.export(source, out, **keywords(settings))
+
+
+def _part(arguments: tuple[str, ...], settings: type[Settings]) -> tuple[list[str], list[str]]:
+    """The inputs, and the options that are not ours."""
+    options = [argument for argument in arguments if argument.startswith("-")]
+    ours = [f"--{name.replace('_', '-')}" for name in settings.model_fields]
+    for option in options:
+        name = option.partition("=")[0]
+        if close := difflib.get_close_matches(name, ours, n=1, cutoff=0.85):
+            raise SettingsError(f"there is no option {name}; did you mean {close[0]}?")
+    return [argument for argument in arguments if argument not in options], options
+
+
+def _report(as_json: bool, *folders: "Folder[Manifest]") -> None:
+    from gramloom.query.summary import headline, summarize
+
+    summaries = {folder.manifest.kind: summarize(folder) for folder in folders}
+    show(as_json, summaries, (line for folder in folders for line in headline(folder)))
+
+
+COMMANDS = (run, prepare, train, export)

@@ -1,0 +1,81 @@
+"""Commands that ask questions of a finished dataset or model."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import gramloom
+from gramloom.cli.options import Json, show
+from gramloom.schemas.errors import SettingsError
+from gramloom.schemas.settings import ANALOGY_WORDS
+
+if TYPE_CHECKING:
+    from gramloom.query.embeddings import Neighbour
+
+
+def similar(model: str, /, *words: str, top: int = 10, json: Json = False) -> None:
+    """List the nearest neighbours of words, by cosine.
+
+    Args:
+        model: A model, or the output of `run`.
+        words: One or more words.
+        top: How many neighbours of each.
+    """
+    if not words:
+        raise SettingsError("name at least one word")
+    found = dict(zip(words, gramloom.Embeddings.load(model).similar_batch(words, top), strict=True))
+    prefix = "{}\t" if len(words) > 1 else ""
+    lines = (prefix.format(word) + _line(each) for word in found for each in found[word])
+    show(json, {word: [each._asdict() for each in found[word]] for word in found}, lines)
+
+
+def analogy(model: str, a: str, b: str, c: str, /, *, top: int = 10, json: Json = False) -> None:
+    """Answer "A is to B as C is to what?", as in `man king woman`.
+
+    Args:
+        model: A model, or the output of `run`.
+        top: How many answers.
+    """
+    found = gramloom.Embeddings.load(model).analogy(a, b, c, top)
+    show(json, [each._asdict() for each in found], map(_line, found))
+
+
+def evaluate(
+    model: str, /, *files: str, analogy_words: int = ANALOGY_WORDS, json: Json = False
+) -> None:
+    """Score a model on files of rated word pairs or of analogies.
+
+    Args:
+        model: A model, or the output of `run`.
+        files: Lines of two words and a rating, or of four words.
+        analogy_words: Ask and answer analogies among this many of the commonest words.
+    """
+    if not files:
+        raise SettingsError("name at least one file of word pairs or analogies")
+    embeddings = gramloom.Embeddings.load(model)
+    results = [gramloom.evaluate(embeddings, file, analogy_words=analogy_words) for file in files]
+    lines = (
+        f"{file}\t{'Spearman' if result.kind == 'pairs' else 'accuracy'} {result.score:.4f}\t"
+        f"{result.used:,} of {result.total:,} {result.kind}"
+        for file, result in zip(files, results, strict=True)
+    )
+    show(json, [asdict(result) for result in results], lines)
+
+
+def info(path: str, /, *, json: Json = False) -> None:
+    """Describe a dataset or a model.
+
+    Args:
+        path: A dataset, a model, or the output of `run`.
+    """
+    from gramloom.query.summary import describe
+    from gramloom.schemas.folders import open_folders
+
+    lines = (line for folder in open_folders(path) for line in describe(folder))
+    show(json, gramloom.info(path), lines)
+
+
+def _line(neighbour: "Neighbour") -> str:
+    return f"{neighbour.token}\t{neighbour.similarity:.4f}"
+
+
+COMMANDS = (similar, analogy, evaluate, info)

@@ -1,0 +1,1 @@
+"""Writing models and datasets in the formats of other tools."""

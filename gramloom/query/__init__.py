@@ -1,0 +1,1 @@
+"""Asking questions of finished models. Nothing here imports Beam or torch."""

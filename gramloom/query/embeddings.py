@@ -1,0 +1,133 @@
+"""Word vectors in memory: look-ups, neighbours and analogies."""
+
+import difflib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gramloom.arrays import Array, Ragged
+from gramloom.query.nearest import nearest, unit_rows
+from gramloom.schemas.errors import InputError, SettingsError
+from gramloom.schemas.folders import open_model
+from gramloom.schemas.manifest import TokenizerSpec
+from gramloom.schemas.storage import PathLike
+from gramloom.schemas.tables import EMBEDDINGS
+from gramloom.text.tokenizer import Tokenizer
+
+_WORDS_SEARCHED_FOR_SPELLINGS = 100_000
+
+
+class Neighbour(NamedTuple):
+    token: str
+    similarity: float
+
+
+class UnknownWordError(InputError, KeyError):
+    __str__ = InputError.__str__  # KeyError would quote the message.
+
+
+class Embeddings:
+    """`vectors[i]` belongs to `tokens[i]`, commonest first.
+
+    A word is looked up as it is written, and failing that as the model's tokenizer would spell it.
+    """
+
+    def __init__(
+        self, tokens: Sequence[str], vectors: Array, tokenizer: TokenizerSpec | None = None
+    ) -> None:
+        self.tokens = list(tokens)
+        self.vectors = np.asarray(vectors, np.float32)
+        if self.vectors.ndim != 2 or len(self.vectors) != len(self.tokens):
+            raise InputError(f"{len(self.tokens)} tokens, but vectors of shape {vectors.shape}")
+        self.tokenizer = Tokenizer(tokenizer or TokenizerSpec(name="whitespace"))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Embeddings":
+        """Opens a model folder, or the output of `run`."""
+        model = open_model(path)
+        rows = model.read(EMBEDDINGS, ["token", "vector"])
+        vectors = Ragged.of(rows["vector"]).values.reshape(len(rows), -1)
+        return cls(rows["token"].to_pylist(), vectors, model.manifest.tokenizer)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __contains__(self, word: str) -> bool:
+        return self._find(word) is not None
+
+    def __getitem__(self, word: str) -> Array:
+        return self.vectors[self.index(word)]  # type: ignore[no-any-return]
+
+    @property
+    def dim(self) -> int:
+        return int(self.vectors.shape[1])
+
+    @cached_property
+    def unit_vectors(self) -> Array:
+        return unit_rows(self.vectors)
+
+    def index(self, word: str) -> int:
+        """The word's row, or an `UnknownWordError` that offers near spellings."""
+        if (row := self._find(word)) is not None:
+            return row
+        known = self.tokens[:_WORDS_SEARCHED_FOR_SPELLINGS]
+        close = difflib.get_close_matches(word.lower(), known, cutoff=0.7)
+        hint = f"did you mean {', '.join(map(repr, close))}?"
+        reason = hint if close else "it is not in the corpus, or is rarer than --min-count"
+        raise UnknownWordError(f"the model has no vector for {word!r}; {reason}")
+
+    def similarity(self, first: str, second: str) -> float:
+        """The cosine of two words."""
+        one, other = unit_rows(self.vectors[[self.index(first), self.index(second)]])
+        return float(one @ other)
+
+    def similar(self, word: str, top: int = 10) -> list[Neighbour]:
+        """The words with the greatest cosine to `word`."""
+        return self.similar_batch([word], top)[0]
+
+    def similar_batch(self, words: Sequence[str], top: int = 10) -> list[list[Neighbour]]:
+        rows = np.array([self.index(word) for word in words], np.int64)
+        return self._neighbours(self.unit_vectors[rows], rows[:, None], top)
+
+    def analogy(self, a: str, b: str, c: str, top: int = 10) -> list[Neighbour]:
+        """`a` is to `b` as `c` is to what? `analogy("man", "king", "woman")` hopes for queen."""
+        return self.analogy_batch([(a, b, c)], top)[0]
+
+    def analogy_batch(
+        self, questions: Sequence[tuple[str, str, str]], top: int = 10
+    ) -> list[list[Neighbour]]:
+        rows = np.array([[self.index(word) for word in words] for words in questions], np.int64)
+        rows = rows.reshape(len(questions), 3)
+        return self._neighbours(analogy_targets(self.unit_vectors, rows), rows, top)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return dict(zip(self.tokens, range(len(self.tokens)), strict=True))
+
+    def _find(self, word: str) -> int | None:
+        if word in self._rows:
+            return self._rows[word]
+        valid = word.encode(errors="replace").decode()
+        return self._rows.get(self.tokenizer.normalize(pa.array([valid]))[0].as_py())
+
+    def _neighbours(self, queries: Array, excluded: Array, top: int) -> list[list[Neighbour]]:
+        if top < 1:
+            raise SettingsError(f"--top {top}: it must be at least 1")
+        rows, cosines = nearest(self.unit_vectors, queries, excluded, top)
+        return [
+            [
+                Neighbour(self.tokens[row], cosine)
+                for row, cosine in zip(*found, strict=True)
+                if cosine > -2
+            ]
+            for found in zip(rows.tolist(), cosines.tolist(), strict=True)
+        ]
+
+
+def analogy_targets(unit_vectors: Array, questions: Array) -> Array:
+    """b - a + c for each row (a, b, c): Mikolov's 3CosAdd."""
+    a, b, c = (unit_vectors[column] for column in questions.T)
+    return unit_rows(b - a + c)

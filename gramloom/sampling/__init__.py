@@ -1,0 +1,1 @@
+"""Subsampling, windows and negatives: one definition for the pipeline and the trainer."""

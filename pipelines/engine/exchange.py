@@ -1,0 +1,42 @@
+"""How parcels get from the workers that make them to the worker that groups them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from gramloom.pipelines.engine.parcels import Parcel, pack, unpack
+from gramloom.schemas.storage import Location
+
+
+class Exchange(Protocol):
+    """`send` turns parcels into what travels through `GroupByKey`, and `receive` turns it back."""
+
+    def send(
+        self, sender: int, parcels: Iterable[tuple[int, Parcel]]
+    ) -> Iterator[tuple[int, Any]]: ...
+
+    def receive(self, values: Iterable[Any]) -> Iterator[dict[str, pa.Array]]: ...
+
+
+@dataclass(frozen=True)
+class ScratchExchange:
+    """Parcels wait on shared storage, and only references travel.
+
+    The local shuffle keeps several copies of everything in memory and never spills.
+    """
+
+    folder: Location
+
+    def send(self, sender: int, parcels: Iterable[tuple[int, Parcel]]) -> Iterator[tuple[int, Any]]:
+        references = []
+        with (self.folder / str(sender)).create() as file:
+            for key, parcel in parcels:
+                start = file.tell()
+                references.append((key, (sender, start, file.write(pack(parcel)))))
+        return iter(references)
+
+    def receive(self, values: Iterable[Any]) -> Iterator[dict[str, pa.Array]]:
+        for sender, start, size in sorted(values):
+            yield unpack((self.folder / str(sender)).read(start, size))

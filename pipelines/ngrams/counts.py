@@ -1,0 +1,168 @@
+"""N-grams of one order as sorted arrays, and the one operation on them: merging."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gramloom.arrays import Array, to_numpy
+from gramloom.jit import kernel
+
+
+class Counts(NamedTuple):
+    """One n-gram in each column.
+
+    The rows of `words` are its context, nearest word first, and then the word that it predicts.
+    Sorted this way, n-grams with one context are adjacent, and so are all their left extensions.
+    The rows of `tallies` are the raw count and, once it is known, the adjusted count.
+    """
+
+    words: Array  # int32 [order, size]
+    tallies: Array  # int64 [1 or 2, size]
+
+    @classmethod
+    def empty(cls, order: int) -> "Counts":
+        return cls(np.empty((order, 0), np.int32), np.empty((2, 0), np.int64))
+
+    @classmethod
+    def join(cls, parts: Sequence["Counts"]) -> "Counts":
+        return cls(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
+
+    @classmethod
+    def from_parcel(cls, parcel: Mapping[str, pa.Array], order: int) -> "Counts":
+        words = to_numpy(parcel[f"words-{order}"]).reshape(order, -1)
+        if not words.size:
+            return cls.empty(order)
+        return cls(words, to_numpy(parcel[f"tallies-{order}"]).reshape(-1, words.shape[1]))
+
+    def to_parcel(self) -> dict[str, Array]:
+        order = len(self.words)
+        return {f"words-{order}": self.words.ravel(), f"tallies-{order}": self.tallies.ravel()}
+
+    @property
+    def size(self) -> int:
+        return int(self.words.shape[1])
+
+    @property
+    def raw(self) -> Array:
+        return self.tallies[0]  # type: ignore[no-any-return]
+
+    @property
+    def adjusted(self) -> Array:
+        """At the top order and after `<s>` there is no word to the left: it is the raw count."""
+        return self.tallies[-1]  # type: ignore[no-any-return]
+
+    def part(self, start: int, stop: int | None = None) -> "Counts":
+        return Counts(self.words[:, start:stop], self.tallies[:, start:stop])
+
+    def span(self, prefix: Sequence[int]) -> tuple[int, int]:
+        """Where the n-grams that start with `prefix` are, or would be."""
+        start, stop = 0, self.size
+        for row, word in zip(self.words, np.asarray(prefix, np.int32), strict=False):
+            among = row[start:stop]
+            start, stop = (
+                start + among.searchsorted(word),
+                start + among.searchsorted(word, "right"),
+            )
+        return int(start), int(stop)
+
+    def under(self, prefix: Sequence[int]) -> "Counts":
+        return self.part(*self.span(prefix))
+
+
+class Merged(NamedTuple):
+    counts: Counts
+    destination: Array  # The column of `counts` that each column of the input went into.
+
+
+def merge(parts: Sequence[Counts]) -> Merged:
+    """Sorts n-grams and adds up the tallies of equal ones."""
+    whole = Counts.join(parts)
+    words, tallies, destination = _add_up(*whole, _sort_order(whole.words))
+    return Merged(Counts(words, tallies), destination)
+
+
+def back_off(longer: Counts, others: Sequence[Counts]) -> Merged:
+    """The next order down: `longer` without its farthest word, merged with `others`.
+
+    Each n-gram of `longer` is one distinct left neighbour, so it adds 1 to an adjusted count.
+    """
+    order = len(longer.words) - 1
+    words = np.empty((order, longer.size + sum(part.size for part in others)), np.int32)
+    tallies = np.empty((2, words.shape[1]), np.int64)
+    size = longer.size
+    words[:-1, :size], words[-1, :size] = longer.words[:-2], longer.words[-1]
+    tallies[0, :size], tallies[1, :size] = longer.raw, 1
+    for part in others:
+        words[:, size : size + part.size] = part.words
+        tallies[:, size : size + part.size] = part.tallies
+        size += part.size
+    merged, sums, destination = _add_up(words, tallies, _sort_order(words))
+    return Merged(Counts(merged, sums), destination)
+
+
+def _sort_order(words: Array) -> Array:
+    """The order of the columns, first row most significant.
+
+    NumPy sorts plain integers with SIMD, many times faster than it argsorts. So each pass packs as
+    many rows as fit, and the column's place so far, into one 64-bit key; later rows go first.
+    """
+    size = words.shape[1]
+    order = np.arange(size, dtype=np.uint32)
+    if size < 2:
+        return order
+    lows = words.min(axis=1)
+    widths = np.array([int(span).bit_length() for span in words.max(axis=1) - lows])
+    place_bits, stop = (size - 1).bit_length(), len(words)
+    while stop:
+        start = stop - int(np.sum(np.cumsum(widths[:stop][::-1]) <= 64 - place_bits))
+        keys = _keys(words[start:stop], lows[start:stop], widths[start:stop], order, place_bits)
+        keys.sort()
+        order, stop = _reorder(order, keys, place_bits), start
+    return order
+
+
+@kernel
+def _keys(words: Array, lows: Array, widths: Array, order: Array, place_bits: int) -> Array:
+    packed = np.zeros(len(order), np.uint64)
+    for row in range(len(words)):
+        width, low, values = np.uint64(widths[row]), lows[row], words[row]
+        for column in range(len(packed)):
+            packed[column] = packed[column] << width | np.uint64(values[column] - low)
+    keys = np.empty(len(order), np.uint64)
+    for place in range(len(keys)):
+        keys[place] = packed[order[place]] << np.uint64(place_bits) | np.uint64(place)
+    return keys
+
+
+@kernel
+def _reorder(order: Array, keys: Array, place_bits: int) -> Array:
+    mask, result = np.uint64((1 << place_bits) - 1), np.empty(len(order), np.uint32)
+    for place in range(len(keys)):
+        result[place] = order[keys[place] & mask]
+    return result
+
+
+@kernel
+def _add_up(words: Array, tallies: Array, order: Array) -> tuple[Array, Array, Array]:
+    size = len(order)
+    differs = np.zeros(size, np.uint8)
+    for row in words:
+        for place in range(1, size):
+            differs[place] |= row[order[place]] != row[order[place - 1]]
+    destination, source = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    last = 0
+    for place in range(size):
+        last += differs[place]
+        destination[order[place]], source[np.uint64(last)] = last, order[place]
+    distinct = last + (size > 0)
+    merged = np.empty((len(words), distinct), np.int32)
+    for index, row in enumerate(words):
+        for column in range(distinct):
+            merged[index, column] = row[source[column]]
+    sums = np.zeros((len(tallies), distinct), np.int64)
+    for index, row in enumerate(tallies):
+        for column in range(size):
+            sums[index, destination[column]] += row[column]
+    return merged, sums, destination

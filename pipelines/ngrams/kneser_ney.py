@@ -1,0 +1,93 @@
+"""The formulas of interpolated modified Kneser-Ney (Chen and Goodman 1998, as `lmplz` has them).
+
+With a the adjusted count, D its discount, and sums over the words seen after the context h:
+
+    p(w | h) = (a - D(a)) / sum(a) + g(h) p(w | h without its farthest word)
+    g(h) = sum(D(a)) / sum(a)
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramloom.arrays import Array
+from gramloom.jit import kernel
+from gramloom.pipelines.ngrams.counts import Counts
+from gramloom.schemas.manifest import Discounts
+from gramloom.schemas.tables import START
+
+_FALLBACK = (0.5, 1.0, 1.5)
+
+
+class Estimate(NamedTuple):
+    probability: Array  # Of each n-gram.
+    first: Array  # The first n-gram of each context.
+    backoff: Array  # g(h) of each context.
+
+
+def counts_of_counts(adjusted: Array) -> list[int]:
+    """How many n-grams have an adjusted count of 1, 2, 3 and 4."""
+    return [int(np.count_nonzero(adjusted == count)) for count in (1, 2, 3, 4)]
+
+
+def discounts(order: int, t: list[int]) -> Discounts:
+    """D(k) = k - (k + 1) Y t(k+1) / t(k), with Y = t(1) / (t(1) + 2 t(2))."""
+    values = None
+    if all(t):
+        y = t[0] / (t[0] + 2 * t[1])
+        values = tuple(k - (k + 1) * y * t[k] / t[k - 1] for k in (1, 2, 3))
+    usable = values is not None and min(values) > 0
+    return Discounts.model_validate(
+        {
+            "order": order,
+            "values": values if usable else _FALLBACK,
+            "counts_of_counts": t,
+            "fallback": not usable,
+        }
+    )
+
+
+def interpolate(ngrams: Counts, lower: Array, discounts: Discounts) -> Estimate:
+    """`lower` is each n-gram's probability under its shorter context."""
+    context = np.ascontiguousarray(ngrams.words[:-1])
+    return Estimate(
+        *_interpolate(context, ngrams.adjusted, lower, np.array([0, *discounts.values]))
+    )
+
+
+def unigram_probabilities(adjusted: Array, discounts: Discounts) -> Array:
+    """By word id. The order below is uniform over every word but `<s>`, which is never predicted."""
+    uniform = np.full(len(adjusted), 1 / (len(adjusted) - 1))
+    uniform[START] = 0
+    words = np.arange(len(adjusted), dtype=np.int32)
+    return interpolate(Counts(words[None], adjusted[None]), uniform, discounts).probability
+
+
+@kernel
+def _interpolate(
+    context: Array, adjusted: Array, lower: Array, discount: Array
+) -> tuple[Array, Array, Array]:
+    size = len(adjusted)
+    differs = np.zeros(size, np.uint8)
+    for row in context:
+        for column in range(size - 1):
+            differs[column + 1] |= row[column + 1] != row[column]
+    # Contexts are mostly one n-gram long, so flat passes beat a loop over each context.
+    owner, first = np.empty(size, np.uint32), np.empty(size + 1, np.uint32)
+    totals, backoff = np.zeros(size, np.int64), np.zeros(size)
+    first[0] = last = 0
+    for column in range(size):
+        last += differs[column]
+        slot = np.uint64(last)
+        owner[column], first[slot + np.uint64(1)] = last, column + 1
+        totals[slot] += adjusted[column]
+        backoff[slot] += discount[np.uint64(min(adjusted[column], 3))]
+    probability = np.empty(size)
+    for column in range(size):
+        count, slot = adjusted[column], owner[column]
+        kept = count - discount[np.uint64(min(count, 3))]
+        probability[column] = (kept + backoff[slot] * lower[column]) / totals[slot]
+    contexts = last + (size > 0)
+    for slot in range(contexts):
+        backoff[slot] /= totals[slot]
+    return probability, first[:contexts], backoff[:contexts]

@@ -1,0 +1,97 @@
+"""Finding the files that paths, folders and globs name."""
+
+import fnmatch
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyarrow import fs
+
+from gramloom.schemas.errors import InputError
+from gramloom.schemas.manifest import InputFile
+from gramloom.schemas.storage import Location, PathLike
+
+_WILDCARD = re.compile(r"[*?[]")
+# Hadoop, Spark and Arrow all take these for bookkeeping: _SUCCESS, .crc, .git.
+_HIDDEN = (".", "_")
+
+
+@dataclass(frozen=True)
+class Source:
+    location: Location
+    size: int
+    modified_ns: int | None
+
+    def fingerprint(self) -> InputFile:
+        return InputFile(path=str(self.location), size=self.size, modified_ns=self.modified_ns)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    sources: list[Source]
+    hidden_files: int
+
+
+def find_inputs(inputs: Sequence[PathLike], outputs: Sequence[Location]) -> Corpus:
+    """Each file once, sorted by path. Our own outputs are not input, even in an input folder."""
+    found: dict[str, Source] = {}
+    hidden: set[str] = set()
+    ours = tuple(f"{output}/" for output in outputs)
+    for place in map(Location.of, inputs):
+        matched = False
+        for info, visible in _expand(place):
+            file = place.at(str(Path(info.path).resolve()) if place.is_local else info.path)
+            if str(file).startswith(ours):
+                continue
+            if visible:
+                found[str(file)] = Source(file, info.size, info.mtime_ns)
+                matched = True
+            else:
+                hidden.add(str(file))
+        if not matched:
+            raise InputError(f"{place} {_why_nothing(place)}")
+    return Corpus([found[path] for path in sorted(found)], len(hidden - found.keys()))
+
+
+def _why_nothing(place: Location) -> str:
+    if place.info().type == fs.FileType.Unknown:
+        return "is not a regular file; save it to one first"
+    if place.exists():
+        return "holds no files to read (names that start with . or _ are skipped)"
+    return "matches no files" if _WILDCARD.search(place.path) else "does not exist"
+
+
+def _expand(place: Location) -> Iterator[tuple[fs.FileInfo, bool]]:
+    """Files, and whether each is visible. A path that exists is never taken for a glob."""
+    if place.exists():
+        yield from _walk(place, place.info())
+    elif _WILDCARD.search(place.path):
+        base, parts = place.parent, [place.name]
+        while _WILDCARD.search(base.path) and not base.exists():
+            base, parts = base.parent, [base.name, *parts]
+        for info in _glob(base, parts):
+            yield from _walk(place, info)
+
+
+def _walk(place: Location, info: fs.FileInfo) -> Iterator[tuple[fs.FileInfo, bool]]:
+    if info.is_file:
+        yield info, True
+    elif info.type == fs.FileType.Directory:
+        for file in place.at(info.path).files():
+            names = file.path.removeprefix(info.path).split("/")
+            yield file, not any(name.startswith(_HIDDEN) for name in names)
+
+
+def _glob(folder: Location, parts: list[str]) -> Iterator[fs.FileInfo]:
+    """As a shell does it, with `**` for any depth, but on any file system."""
+    if folder.is_file():
+        return
+    pattern, *rest = parts
+    if pattern == "**" and rest:
+        yield from _glob(folder, rest)
+        rest = parts
+    for entry in folder.entries():
+        name = entry.base_name
+        if fnmatch.fnmatchcase(name, pattern) and (name[0] not in _HIDDEN or name[0] == pattern[0]):
+            yield from _glob(folder.at(entry.path), rest) if rest else [entry]

@@ -1,0 +1,1 @@
+"""The contract between the pipeline, the trainer and every reader: settings, tables, storage."""

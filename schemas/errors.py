@@ -1,0 +1,47 @@
+"""Every failure that a user can act on, with the exit code that a scheduler sees."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class GramloomError(Exception):
+    """The message names the cause and, where there is one, the way out."""
+
+    exit_code = 1
+
+
+class SettingsError(GramloomError):
+    """A setting, or the place named for the output, cannot be used."""
+
+    exit_code = 2
+
+
+class InputError(GramloomError):
+    """A corpus, dataset, model or query cannot be used."""
+
+    exit_code = 3
+
+
+class TransientError(GramloomError):
+    """The same command may succeed later: a full disk, a lost connection, a busy folder."""
+
+    exit_code = 75
+
+
+_BAD_PLACE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST}
+
+
+@contextmanager
+def system_errors() -> Iterator[None]:
+    """Turns what the operating system or a storage service refuses into our errors."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise TransientError(f"the disk is full; free space and run again: {error}") from error
+        raise (SettingsError if error.errno in _BAD_PLACE else TransientError)(error) from error
+    except MemoryError as error:
+        raise TransientError(f"out of memory: {error}") from error

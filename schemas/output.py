@@ -1,0 +1,190 @@
+"""Claiming an output folder, and finishing it so that no failure leaves a half-truth.
+
+A new output is written in place, manifest last. A replacement is built inside the work folder and
+swapped in only when it is complete, so a failed run costs the user nothing.
+"""
+
+import fcntl
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from gramloom.schemas.errors import InputError, SettingsError, TransientError
+from gramloom.schemas.folders import WORK, Folder, read_manifest
+from gramloom.schemas.manifest import MANIFEST, Manifest, Recipe, Record, digest
+from gramloom.schemas.shards import check_shard
+from gramloom.schemas.storage import Location
+
+log = logging.getLogger(__name__)
+
+M = TypeVar("M", bound=Manifest)
+
+_TABLE_FOLDERS = {
+    "dataset": ("vocabulary", "sequences", "documents", "triples", "ngrams", "rejected"),
+    "model": ("embeddings", "documents"),
+}
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where a run writes shards, and where it keeps what a rerun after a crash may use."""
+
+    tables: Location
+    scratch: Location
+
+
+class _Claim(Record):
+    kind: str
+    recipe: str
+    replacing: bool
+
+
+def produce(
+    root: Location,
+    type_: type[M],
+    recipe: Recipe,
+    make: Callable[[Workspace], M],
+    *,
+    overwrite: bool,
+) -> Folder[M]:
+    """Has `make` fill `root`, unless `root` already holds what `recipe` yields."""
+    kind = type_.model_fields["kind"].default
+    if root.is_file():
+        raise SettingsError(f"{root} is a file; --out takes a folder")
+    with _locked(root):
+        _finish_swap(root)
+        old = _finished(root, type_, kind)
+        if old and _is_current(Folder(root, old), recipe, overwrite):
+            log.info("%s is already up to date", root)
+            (root / WORK).delete()
+            return Folder(root, old)
+        space = _claim(root, _Claim(kind=kind, recipe=digest(recipe), replacing=old is not None))
+        try:
+            manifest = make(space)
+        except (SettingsError, InputError):  # A rerun would fail alike: nothing is worth keeping.
+            _sweep(space.tables, kind, keep=set())
+            (root / WORK).delete()
+            raise
+        _sweep(space.tables, kind, keep={shard.path for shard in manifest.shards()})
+        (space.tables / MANIFEST).write(manifest.model_dump_json(indent=1).encode())
+        _finish_swap(root)
+        (root / WORK).delete()
+        return Folder(root, manifest)
+
+
+@contextmanager
+def _locked(root: Location) -> Iterator[None]:
+    """Keeps a second run out of a local folder. The lock dies with the process that holds it."""
+    if not root.is_local:
+        yield
+        return
+    created = not root.exists()
+    root.make_folder()
+    descriptor = os.open(root.path, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            created = False
+            raise TransientError(f"another gramloom run is writing to {root}") from None
+        yield
+    finally:
+        if created:
+            with suppress(OSError):
+                Path(root.path).rmdir()  # Only if it is still empty.
+        os.close(descriptor)
+
+
+def _finished(root: Location, type_: type[M], kind: str) -> M | None:
+    """The manifest in `root`, if any; an error if the folder is not ours to write a `kind` to."""
+    try:
+        manifest = read_manifest(root)
+    except InputError as error:
+        raise SettingsError(f"{error}. Choose another --out") from None
+    if isinstance(manifest, type_):
+        return manifest
+    held = manifest or _read_claim(root)
+    if held and held.kind != kind:
+        raise SettingsError(f"{root} holds a {held.kind}, not a {kind}; choose another --out")
+    if not held and any(entry.base_name != WORK for entry in root.entries()):
+        raise SettingsError(
+            f"{root} holds files that are not a gramloom {kind}, and --overwrite does not "
+            "replace those; choose an empty or new folder for --out"
+        )
+    return None
+
+
+def _is_current(old: Folder[Manifest], recipe: Recipe, overwrite: bool) -> bool:
+    """Whether `old` can stand; an error if it cannot and may not be replaced."""
+    was = old.manifest.recipe()
+    problems = [
+        f"its {key} changed"
+        if key in ("inputs", "dataset")
+        else f"it was made with --{key.replace('_', '-')} {was.get(key)}, not {value}"
+        for key, value in recipe.items()
+        if was.get(key) != value
+    ] or _damage(old, thorough=overwrite)
+    if problems and not overwrite:
+        raise SettingsError(
+            f"{old.location} already holds a {old.manifest.kind}, but {problems[0]}; "
+            "pass --overwrite to replace it, or choose another --out"
+        )
+    return not problems
+
+
+def _damage(folder: Folder[Manifest], *, thorough: bool) -> list[str]:
+    root = folder.location
+    sizes = {entry.path: entry.size for entry in root.files()}
+    for shard in folder.manifest.shards():
+        if sizes.get((root / shard.path).path) != shard.size:
+            return [f"its shard {shard.path} is missing or damaged"]
+        if thorough:
+            try:
+                check_shard(root, shard)
+            except InputError as error:
+                return [str(error)]
+    return []
+
+
+def _read_claim(root: Location) -> _Claim | None:
+    file = root / WORK / "claim.json"
+    return _Claim.model_validate_json(file.read().to_pybytes()) if file.exists() else None
+
+
+def _claim(root: Location, claim: _Claim) -> Workspace:
+    """Keeps the work of an unfinished run only if it had the same recipe."""
+    work = root / WORK
+    if _read_claim(root) != claim:
+        for entry in work.entries():
+            if entry.base_name != "claim.json":  # Without it the folder would not be ours.
+                root.at(entry.path).delete()
+        (work / "claim.json").write(claim.model_dump_json().encode())
+    return Workspace(work / "next" if claim.replacing else root, work / "scratch")
+
+
+def _finish_swap(root: Location) -> None:
+    """Moves a complete replacement into place. Safe to repeat from wherever a crash left it."""
+    staged = root / WORK / "next"
+    manifest = read_manifest(staged)
+    if manifest is None:
+        return
+    (root / MANIFEST).delete()
+    for shard in manifest.shards():
+        if (staged / shard.path).exists():
+            (staged / shard.path).move(root / shard.path)
+    _sweep(root, manifest.kind, keep={shard.path for shard in manifest.shards()})
+    (staged / MANIFEST).move(root / MANIFEST)
+
+
+def _sweep(root: Location, kind: str, keep: set[str]) -> None:
+    """Deletes what is in the table folders but not in `keep`. Users' other files are left."""
+    wanted = keep | {str(folder) for path in keep for folder in Path(path).parents}
+    for name in _TABLE_FOLDERS[kind]:
+        below = [entry.path for entry in (root / name).entries(recursive=True)]
+        for path in [(root / name).path, *below]:
+            if path.removeprefix(f"{root.path}/") not in wanted:
+                root.at(path).delete()

@@ -1,0 +1,146 @@
+"""Files and folders on a local disk or an object store, through `pyarrow.fs`."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self, TypeAlias
+
+import pyarrow as pa
+from pyarrow import fs
+
+from gramloom.schemas.errors import InputError, SettingsError
+
+_URI = re.compile(r"([a-z][a-z0-9+]*)://")
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path and the file system that it is on. It prints without credentials or options."""
+
+    filesystem: fs.FileSystem
+    path: str
+    scheme: str = ""
+
+    @classmethod
+    def of(cls, place: "PathLike") -> "Location":
+        if isinstance(place, Location):
+            return place
+        text = os.fspath(place)
+        if not text:
+            raise SettingsError("a path is empty")
+        uri = _URI.match(text)
+        if uri is None:
+            return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
+        try:
+            filesystem, path = fs.FileSystem.from_uri(text)
+        except pa.ArrowException:  # Arrow's message quotes the URI, which may hold a secret.
+            raise SettingsError(f"cannot open this {uri[0]} address: check its form") from None
+        return cls(filesystem, path.rstrip("/"), "" if uri[1] == "file" else uri[0])
+
+    def __str__(self) -> str:
+        return self.scheme + self.path
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __truediv__(self, name: str) -> Self:
+        return self.at(f"{self.path.rstrip('/')}/{name}")
+
+    def at(self, path: str) -> Self:
+        """Another path on the same file system."""
+        return replace(self, path=path)
+
+    @property
+    def is_local(self) -> bool:
+        return not self.scheme
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Self:
+        return self.at(self.path.rpartition("/")[0] or "/")
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
+
+    def is_file(self) -> bool:
+        return bool(self.info().is_file)
+
+    def entries(self, *, recursive: bool = False) -> list[fs.FileInfo]:
+        """What this folder holds, by path; nothing if it does not exist."""
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        return sorted(self.filesystem.get_file_info(selector), key=lambda entry: entry.path)
+
+    def files(self) -> list[fs.FileInfo]:
+        """Every file below this folder."""
+        return [entry for entry in self.entries(recursive=True) if entry.is_file]
+
+    def open(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path)
+
+    def read(self, start: int = 0, size: int | None = None) -> pa.Buffer:
+        with self.open() as file:
+            file.seek(start)
+            return file.read_buffer(size)
+
+    def read_text(self) -> str:
+        """A small UTF-8 file that a user named."""
+        if not self.is_file():
+            raise InputError(f"{self} {'is not a file' if self.exists() else 'does not exist'}")
+        try:
+            text: str = self.read().to_pybytes().decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"{self} is not UTF-8 (byte {error.start + 1}); save it as UTF-8"
+            ) from None
+        return text
+
+    @contextmanager
+    def create(self) -> Iterator[pa.NativeFile]:
+        """A stream to a file that appears whole when the block ends, or not at all."""
+        draft = self.parent / f".{self.name}.{uuid.uuid4().hex}.tmp"
+        self.parent.make_folder()
+        try:
+            with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
+                yield stream
+            draft.move(self)
+        except BaseException:
+            with suppress(OSError):
+                draft.delete()
+            raise
+
+    def write(self, data: bytes | pa.Buffer) -> None:
+        """Replaces this file in one step."""
+        if self.is_local:
+            with self.create() as stream:
+                stream.write(data)
+        else:  # An upload is one step already, and a move would be a copy.
+            with self.filesystem.open_output_stream(self.path, compression=None) as stream:
+                stream.write(data)
+
+    def make_folder(self) -> None:
+        if self.is_local:  # Object stores have no folders.
+            Path(self.path).mkdir(parents=True, exist_ok=True)
+
+    def move(self, target: "Location") -> None:
+        target.parent.make_folder()
+        self.filesystem.move(self.path, target.path)
+
+    def delete(self) -> None:
+        """Removes this file, or this folder with all that it holds, if it exists."""
+        if self.is_file():
+            self.filesystem.delete_file(self.path)
+        elif self.exists():
+            self.filesystem.delete_dir(self.path)
+
+
+PathLike: TypeAlias = str | os.PathLike[str] | Location

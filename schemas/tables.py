@@ -1,0 +1,85 @@
+"""The name and Arrow schema of every stored table."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+RESERVED = ("<unk>", "<s>", "</s>")
+UNKNOWN, START, END = range(3)
+FIRST_WORD = len(RESERVED)
+
+
+@dataclass(frozen=True)
+class Table:
+    """`name` is the folder of its shards."""
+
+    name: str
+    schema: pa.Schema
+    # Bit-packed integers halve a shard for little time, but not every warehouse loads them.
+    packed: bool = True
+
+    def of(self, *columns: object) -> pa.Table:
+        """Rows of this table, from its columns in order."""
+        return pa.table(list(columns), schema=self.schema)
+
+
+def _schema(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema([pa.field(name, type_, nullable=False) for name, type_ in columns.items()])
+
+
+def _list_of(type_: pa.DataType) -> pa.DataType:
+    # BigQuery and ClickHouse need a plain list whose child is called `element`.
+    return pa.list_(pa.field("element", type_, nullable=False))
+
+
+IDS = _list_of(pa.int32())
+VECTOR = _list_of(pa.float32())
+
+VOCABULARY = Table(
+    "vocabulary",
+    _schema(
+        id=pa.int32(),
+        token=pa.string(),
+        count=pa.int64(),
+        keep_probability=pa.float64(),
+        noise_probability=pa.float64(),
+    ),
+)
+SEQUENCES = Table(
+    "sequences", _schema(document=pa.int64(), tokens=IDS, offset=pa.int64(), before=IDS, after=IDS)
+)
+DOCUMENTS = Table("documents", _schema(document=pa.int64(), document_id=pa.string()))
+TRIPLES = Table(
+    "triples",
+    _schema(document=pa.int64(), center=pa.int32(), context=IDS, negatives=IDS, draw=pa.int32()),
+)
+REJECTED = Table(
+    "rejected", _schema(file=pa.string(), line=pa.int64(), reason=pa.string(), record=pa.binary())
+)
+EMBEDDINGS = Table(
+    "embeddings",
+    _schema(id=pa.int32(), token=pa.string(), count=pa.int64(), vector=VECTOR),
+    packed=False,
+)
+
+
+def word_columns(length: int) -> list[str]:
+    """The columns that hold `length` word ids, in reading order."""
+    return [f"word_{place}" for place in range(1, length + 1)]
+
+
+def ngrams(order: int) -> Table:
+    """The n-grams of one order, sorted by their context read backwards, then their last word."""
+    words = dict.fromkeys(word_columns(order), pa.int32())
+    return Table(
+        f"ngrams/order-{order}",
+        _schema(
+            **words, count=pa.int64(), adjusted_count=pa.int64(), log10_probability=pa.float32()
+        ),
+    )
+
+
+def contexts(length: int) -> Table:
+    """The n-grams that are followed by a word, sorted by their words read backwards."""
+    words = dict.fromkeys(word_columns(length), pa.int32())
+    return Table(f"ngrams/context-{length}", _schema(**words, log10_backoff=pa.float32()))
