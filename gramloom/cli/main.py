@@ -1,5 +1,6 @@
 """Parsing the command, and turning every failure into one message and an exit code."""
 
+import gc
 import logging
 import os
 import signal
@@ -26,7 +27,12 @@ for place, command in enumerate((*build.COMMANDS, *query.COMMANDS)):
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
     _log_to_standard_error()
-    sys.exit(execute(sys.argv[1:]))
+    # Importing Beam and Numba makes a million objects that live to the end. Searching them for
+    # garbage, on the way up and again on the way down, would add a fifth to a small job.
+    gc.set_threshold(200_000)
+    code = execute(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def execute(arguments: Sequence[str]) -> int:

@@ -30,7 +30,8 @@ def draw_from(table: Array, bits: np.uint64) -> int:
     """One outcome of an `alias_table`."""
     slot = below(bits, len(table))
     entry = table[np.uint64(slot)]
-    return slot if bits >> HALF < entry >> HALF else np.int64(entry & LOW_32)  # type: ignore[return-value]
+    alias = np.int64(entry & LOW_32)
+    return int(alias + (slot - alias) * (bits >> HALF < entry >> HALF))  # No branch to mispredict.
 
 
 @kernel

@@ -19,6 +19,8 @@ from gramloom.schemas.tables import FIRST_WORD, IDS, TRIPLES
 _ATTEMPTS = 16
 # Buckets of the filter that clears nearly every negative without a search of the window.
 _BUCKETS = 4096
+# Words go into the filter at a steady pace, ahead of the windows, whose ends jump about.
+_ENTERED_AHEAD = 8
 
 
 class Sequences(NamedTuple):
@@ -68,12 +70,15 @@ class Sampler:
 
     def draw(self, sequences: Sequences, draw: int) -> Triples:
         settings = self.settings
-        kept = _subsample(sequences, self.keep, np.uint64(settings.seed), draw)
-        columns = _windows(
-            sequences.document, *kept, self.noise, settings.window, settings.negatives
+        words, bits, bounds = _subsample(sequences, self.keep, np.uint64(settings.seed), draw)
+        document, places, starts, *context = _windows(
+            sequences.document, words, bits, bounds, settings.window
         )
-        document, center, *lists = map(read_only, columns)
-        return Triples(document, center, Ragged(*lists[:2]), Ragged(*lists[2:]))
+        negatives = _negatives(
+            words, bits.take(places), starts, context[0], self.noise, settings.negatives
+        )
+        lists = (Ragged(*map(read_only, pair)) for pair in (context, negatives))
+        return Triples(read_only(document), read_only(words.take(places)), *lists)
 
 
 @kernel
@@ -89,64 +94,110 @@ def _subsample(
     words, bits = np.empty(size, np.int32), np.empty(size, np.uint64)
     bounds = np.empty(3 * rows + 1, np.int64)
     bounds[0] = count = 0
+    draw_key = random_bits(random_bits(seed, 0), draw)
     for row in range(rows):
-        key = random_bits(random_bits(random_bits(seed, 0), draw), sequences.document[row])
-        margin = sequences.before.offsets[row + 1] - sequences.before.offsets[row]
-        position = sequences.offset[row] - margin
-        for index, part in enumerate((sequences.before, sequences.tokens, sequences.after)):
-            for word in part.values[part.offsets[row] : part.offsets[row + 1]]:
-                chance = random_bits(key, position)
-                words[np.uint64(count)], bits[np.uint64(count)] = word, chance
-                # Adding the test's result spares a branch that no processor could predict.
-                count += chance >> np.uint64(33) < keep[np.uint64(min(word, len(keep) - 1))]
-                position += 1
-            bounds[3 * row + index + 1] = count
-    return words, bits, bounds
+        key, offset = random_bits(draw_key, sequences.document[row]), sequences.offset[row]
+        first = offset - (sequences.before.offsets[row + 1] - sequences.before.offsets[row])
+        end = offset + (sequences.tokens.offsets[row + 1] - sequences.tokens.offsets[row])
+        count = _keep_some(sequences.before, row, key, first, keep, words, bits, count)
+        bounds[3 * row + 1] = count
+        count = _keep_some(sequences.tokens, row, key, offset, keep, words, bits, count)
+        bounds[3 * row + 2] = count
+        count = _keep_some(sequences.after, row, key, end, keep, words, bits, count)
+        bounds[3 * row + 3] = count
+    return words[:count], bits[:count], bounds
+
+
+@step
+def _keep_some(
+    part: Ragged,
+    row: int,
+    key: np.uint64,
+    position: int,
+    keep: Array,
+    words: Array,
+    bits: Array,
+    count: int,
+) -> int:
+    for index, word in enumerate(part.values[part.offsets[row] : part.offsets[row + 1]]):
+        chance = random_bits(key, position + index)
+        words[np.uint64(count)], bits[np.uint64(count)] = word, chance
+        # Adding the test's result spares a branch that no processor could predict.
+        count += chance >> np.uint64(33) < keep[np.uint64(min(word, len(keep) - 1))]
+    return count
 
 
 @kernel
 def _windows(
-    documents: Array, words: Array, bits: Array, bounds: Array, noise: Array, window: int, k: int
-) -> tuple[Array, Array, Array, Array, Array, Array]:
-    """The context and the `k` negatives of each kept token."""
-    most = bounds[-1]
-    document, center = np.empty(most, np.int64), np.empty(most, np.int32)
-    context_offsets, context = np.empty(most + 1, np.int32), np.empty(most * 2 * window, np.int32)
-    negative_offsets, negatives = np.empty(most + 1, np.int32), np.empty(most * k, np.int32)
-    last_seen = np.full(_BUCKETS, -1, np.int64)
-    context_offsets[0] = negative_offsets[0] = triple = contexts = drawn = entered = 0
+    documents: Array, words: Array, bits: Array, bounds: Array, window: int
+) -> tuple[Array, Array, Array, Array, Array]:
+    """For each kept token: its document, its place in `words`, its window's start, its context."""
+    most = len(words)
+    document, places = np.empty(most, np.int64), np.empty(most, np.uint32)
+    starts, offsets = np.empty(most, np.uint32), np.empty(most + 1, np.int32)
+    context = np.empty(most * 2 * window, np.int32)
+    offsets[0] = triple = size = 0
     for row in range(len(documents)):
         first, end = bounds[3 * row], bounds[3 * row + 3]
         for place in range(bounds[3 * row + 1], bounds[3 * row + 2]):
-            while entered < min(place + window + 1, end):
-                last_seen[np.uint64(words[np.uint64(entered)] & (_BUCKETS - 1))] = entered
-                entered += 1
-            radius = 1 + below(bits[place], window)
+            radius = 1 + below(bits[np.uint64(place)], window)
             start, stop = max(place - radius, first), min(place + radius + 1, end)
-            for index in range(start, stop - 1):
-                context[np.uint64(contexts)] = words[np.uint64(index + (index >= place))]
-                contexts += 1
-            found = 0
-            for attempt in range(k * _ATTEMPTS):
-                word = FIRST_WORD + draw_from(noise, random_bits(bits[place], attempt))
-                suspect = last_seen[np.uint64(word & (_BUCKETS - 1))] >= start
-                if not (suspect and _holds(words, start, stop, word)):
-                    negatives[np.uint64(drawn + found)] = word
-                    found += 1
-                    if found == k:
-                        break
-            drawn += found
-            document[triple], center[triple] = documents[row], words[place]
+            # Copying too much, always as much, is faster than a loop of unforeseeable length.
+            for index in range(2 * window):
+                source = min(start + index + (start + index >= place), most - 1)
+                context[np.uint64(size + index)] = words[np.uint64(source)]
+            size += stop - start - 1
+            slot = np.uint64(triple)
+            document[slot], places[slot], starts[slot] = documents[row], place, start
             triple += 1
-            context_offsets[triple], negative_offsets[triple] = contexts, drawn
+            offsets[np.uint64(triple)] = size
     return (
         document[:triple],
-        center[:triple],
-        context_offsets[: triple + 1],
-        context[:contexts],
-        negative_offsets[: triple + 1],
-        negatives[:drawn],
+        places[:triple],
+        starts[:triple],
+        offsets[: triple + 1],
+        context[:size],
     )
+
+
+@kernel
+def _negatives(
+    words: Array, bits: Array, starts: Array, context_offsets: Array, noise: Array, k: int
+) -> tuple[Array, Array]:
+    """For each window, the first `k` draws from its centre's `bits` that are not in it."""
+    size = len(starts)
+    likely = np.empty((k, size), np.int32)  # Nearly all of these stand, and this loop is SIMD.
+    for attempt in range(k):
+        for triple in range(size):
+            likely[attempt, triple] = _noise_word(noise, bits[triple], attempt)
+    offsets, negatives = np.empty(size + 1, np.int32), np.empty(size * k, np.int32)
+    last_seen = np.full(_BUCKETS, -1, np.int32)
+    offsets[0] = drawn = entered = 0
+    for triple in range(size):
+        start = np.int64(starts[triple])
+        stop = start + 1 + context_offsets[triple + 1] - context_offsets[triple]
+        while entered < min(max(stop, triple + _ENTERED_AHEAD), len(words)):
+            last_seen[np.uint64(words[np.uint64(entered)] & (_BUCKETS - 1))] = entered
+            entered += 1
+        full, attempt = drawn + k, 0
+        while drawn < full and attempt < k * _ATTEMPTS:
+            word = (
+                likely[np.uint64(attempt), triple]
+                if attempt < k
+                else _noise_word(noise, bits[triple], attempt)
+            )
+            suspect = last_seen[np.uint64(word & (_BUCKETS - 1))] >= start
+            if not (suspect and _holds(words, start, stop, word)):
+                negatives[np.uint64(drawn)] = word
+                drawn += 1
+            attempt += 1
+        offsets[triple + 1] = drawn
+    return offsets, negatives[:drawn]
+
+
+@step
+def _noise_word(noise: Array, bits: np.uint64, attempt: int) -> int:
+    return FIRST_WORD + draw_from(noise, random_bits(bits, attempt))
 
 
 @step

@@ -1,8 +1,12 @@
-"""One SGD step for each triple: a few input rows against a few output rows with 0/1 labels.
+"""SGD on triples: for each, a few input rows against a few output rows with 0/1 labels.
 
-The context words share the triple's negatives, which makes a step three tiny matrix products:
-the scores, the change to the inputs, and the change to the outputs. All three see the weights as
-they were before the step. Threads share the weights without locks (Hogwild).
+The context words share the triple's negatives, which makes its work three tiny matrix products:
+the scores, the change to the inputs, and the change to the outputs. Triples too small to keep the
+processor busy are taken a few to a step. All of a step sees the weights as they were before it.
+Threads share the weights without locks (Hogwild).
+
+Loads limit the products, not arithmetic. So they go two rows at a time, and each load feeds two
+multiplications. `twin` says whether there is a second row; it is a constant wherever it is used.
 """
 
 from typing import NamedTuple
@@ -26,7 +30,10 @@ from gramloom.trainer.cpu.simd import (
     zeros_for,
 )
 
-_AHEAD = 2  # Triples between asking memory for a row and needing it.
+STEP_PAIRS = 24
+"""A step takes triples until it has this many scores."""
+
+_AHEAD = 4  # Triples between asking memory for a row and needing it.
 
 
 class Weights(NamedTuple):
@@ -36,29 +43,43 @@ class Weights(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """One thread's working space. Pair `i * outputs + j` is hidden row `i` with output `j`."""
+    """One thread's working space for a step."""
 
-    hidden: Array  # Copies of the input rows, or their mean.
-    targets: Array  # The output rows' numbers.
+    shares: Array  # A `Share` for each triple.
+    hidden: Array  # Copies of the input rows, or their means.
+    targets: Array  # The numbers of the output rows.
     products: Array  # By pair: 16 values that add up to its score.
-    signs: Array  # By pair: 1 for a label of 1, -1 for a label of 0, and 0 past the last pair.
-    steps: Array  # By pair: the rate times the loss's slope, downhill.
-    sign_units: Array  # The same memory as `signs` and `steps`, 16 at a time.
-    step_units: Array
+    signs: Array  # By pair: 1 for a label of 1, and -1 for a label of 0.
+    slopes: Array  # By pair: the rate times the slope of the loss, downhill.
+    sign_units: Array  # The same memory as `signs` and `slopes`, 16 at a time.
+    slope_units: Array
 
     @classmethod
     def of(cls, layout: RowLayout, inputs: int, outputs: int) -> "Scratch":
-        units = inputs * outputs // LANES + 1
-        signs, steps = aligned_zeros(units, LANES), aligned_zeros(units, LANES)
+        """For triples with at most this many input and output rows."""
+        units = (STEP_PAIRS + inputs * outputs) // LANES + 1
+        signs, slopes = aligned_zeros(units, LANES), aligned_zeros(units, LANES)
         return cls(
-            layout.zeros(inputs),
-            np.zeros(outputs, np.int64),
+            np.zeros((STEP_PAIRS, len(Share._fields)), np.int64),
+            layout.zeros(STEP_PAIRS + inputs),
+            np.zeros(STEP_PAIRS + outputs, np.int64),
             aligned_zeros(units * LANES, LANES),
             signs.view(np.float32),
-            steps.view(np.float32),
+            slopes.view(np.float32),
             signs,
-            steps,
+            slopes,
         )
+
+
+class Share(NamedTuple):
+    """One triple's part of the scratch. Its row `i` and target `j` are pair `i * targets + j`."""
+
+    triple: int
+    first_row: int
+    rows: int
+    first_target: int
+    targets: int
+    first_pair: int
 
 
 @kernel
@@ -73,23 +94,40 @@ def train_block(
 def _train_block(
     weights: Weights, scratch: Scratch, triples: Triples, pooled: bool, rates: tuple[float, float]
 ) -> tuple[float, int]:
-    size, context = len(triples.center), triples.context
-    loss, predictions = 0.0, 0
-    for triple in range(size):
-        _prefetch(weights, triples, min(triple + _AHEAD, size - 1))
-        sources = context.values[context.offsets[triple] : context.offsets[triple + 1]]
-        if len(sources) == 0:
-            continue
-        rate = rates[0] + (rates[1] - rates[0]) * triple / size
-        rows = 1 if pooled else len(sources)
-        targets = scratch.targets[: _list_targets(scratch, triples, triple)]
-        _read_inputs(weights, scratch, sources, pooled)
-        _score(weights, scratch, rows, targets)
-        loss += _slopes(scratch, rows * len(targets), rate)
-        _update_inputs(weights, scratch, sources, targets, pooled)
-        _update_outputs(weights, scratch, rows, targets)
+    size, triple = len(triples.center), 0
+    offsets, words = triples.context
+    loss, predictions, fall = 0.0, 0, (rates[0] - rates[1]) / size
+    while triple < size:
+        rate = rates[0] - fall * triple
+        taken = rows = targets = pairs = 0
+        while triple < size and pairs < STEP_PAIRS:
+            _prefetch(weights, triples, min(triple + _AHEAD, size - 1))
+            sources = words[offsets[triple] : offsets[triple + 1]]
+            if len(sources):
+                width = _list_targets(scratch, triples, triple, targets)
+                share = Share(triple, rows, 1 if pooled else len(sources), targets, width, pairs)
+                _read_inputs(weights, scratch, sources, pooled, rows)
+                _score(weights, scratch, share)
+                for field, value in enumerate(share):
+                    scratch.shares[taken, field] = value
+                taken, rows, targets = taken + 1, rows + share.rows, targets + width
+                pairs += share.rows * width
+            triple += 1
+        loss += _slopes(scratch, pairs, rate)
         predictions += rows
+        for index in range(taken):
+            share = _share(scratch, index)
+            sources = words[offsets[share.triple] : offsets[share.triple + 1]]
+            _update_inputs(weights, scratch, share, sources)
+        for index in range(taken):
+            _update_outputs(weights, scratch, _share(scratch, index))
     return loss, predictions
+
+
+@step
+def _share(scratch: Scratch, index: int) -> Share:
+    row = scratch.shares[np.uint64(index)]
+    return Share(row[0], row[1], row[2], row[3], row[4], row[5])
 
 
 @step
@@ -104,86 +142,132 @@ def _prefetch(weights: Weights, triples: Triples, triple: int) -> None:
 
 
 @step
-def _list_targets(scratch: Scratch, triples: Triples, triple: int) -> int:
-    offsets = triples.negatives.offsets
-    negatives = triples.negatives.values[offsets[triple] : offsets[triple + 1]]
-    scratch.targets[0] = triples.center[triple]
-    for index, word in enumerate(negatives):
-        scratch.targets[np.uint64(1 + index)] = word
-    return 1 + len(negatives)
+def _list_targets(scratch: Scratch, triples: Triples, triple: int, first: int) -> int:
+    start, stop = triples.negatives.offsets[triple], triples.negatives.offsets[triple + 1]
+    scratch.targets[np.uint64(first)] = triples.center[triple]
+    for index in range(stop - start):
+        word = triples.negatives.values[np.uint64(start + index)]
+        scratch.targets[np.uint64(first + 1 + index)] = word
+    return int(1 + stop - start)
 
 
 @step
-def _read_inputs(weights: Weights, scratch: Scratch, sources: Array, pooled: bool) -> None:
+def _read_inputs(
+    weights: Weights, scratch: Scratch, sources: Array, pooled: bool, row: int
+) -> None:
     panels = weights.panels
     for panel in range(panels):
         if pooled:
             summed = zeros_for(weights.inputs)
             for word in sources:
                 summed = summed + load(weights.inputs, word * panels + panel)
-            store(scratch.hidden, panel, summed * (1 / len(sources)))
+            store(scratch.hidden, row * panels + panel, summed * (1 / len(sources)))
         else:
-            for row, word in enumerate(sources):
+            for index, word in enumerate(sources):
                 values = load(weights.inputs, word * panels + panel)
-                store(scratch.hidden, row * panels + panel, values)
+                store(scratch.hidden, (row + index) * panels + panel, values)
 
 
 @step
-def _score(weights: Weights, scratch: Scratch, rows: int, targets: Array) -> None:
-    panels = weights.panels
-    for panel in range(panels):
-        pair = 0
-        for row in range(rows):
-            hidden = load(scratch.hidden, row * panels + panel)
-            sign = 1.0
-            for target in targets:
-                product = lane_dot(hidden, load(weights.outputs, target * panels + panel))
-                if panel:
-                    product = product + load(scratch.products, pair)
-                store(scratch.products, pair, product)
-                scratch.signs[np.uint64(pair)] = sign
-                sign = -1.0
-                pair += 1
+def _score(weights: Weights, scratch: Scratch, share: Share) -> None:
+    for panel in range(weights.panels):
+        for row in range(0, share.rows - 1, 2):
+            _score_rows(weights, scratch, share, panel, row, True)
+        if share.rows % 2:
+            _score_rows(weights, scratch, share, panel, share.rows - 1, False)
+
+
+@step
+def _score_rows(
+    weights: Weights, scratch: Scratch, share: Share, panel: int, row: int, twin: bool
+) -> None:
+    panels, pair = weights.panels, share.first_pair + row * share.targets
+    one = load(scratch.hidden, (share.first_row + row) * panels + panel)
+    two = load(scratch.hidden, (share.first_row + row + twin) * panels + panel)
+    sign = 1.0
+    for column in range(share.targets):
+        target = scratch.targets[np.uint64(share.first_target + column)]
+        output = load(weights.outputs, target * panels + panel)
+        _add_product(scratch, pair + column, lane_dot(one, output), sign, panel)
+        if twin:
+            _add_product(scratch, pair + share.targets + column, lane_dot(two, output), sign, panel)
+        sign = -1.0
+
+
+@step
+def _add_product(scratch: Scratch, pair: int, product: Array, sign: float, panel: int) -> None:
+    store(scratch.products, pair, product + load(scratch.products, pair) if panel else product)
+    scratch.signs[np.uint64(pair)] = sign
 
 
 @step
 def _slopes(scratch: Scratch, pairs: int, rate: float) -> float:
-    """Fills `steps` from the scores, and returns the loss."""
+    """Fills `slopes` from the scores, and returns the loss."""
     losses = zeros_for(scratch.products)
     for unit in range((pairs + LANES - 1) // LANES):
         sign = first_lanes(load(scratch.sign_units, unit), pairs - unit * LANES)
         error, loss = logistic(sign * sums(scratch.products, unit * LANES))
-        store(scratch.step_units, unit, sign * rate * error)
+        store(scratch.slope_units, unit, sign * rate * error)
         losses = losses + sign * sign * loss
-    return total(losses)
+    return float(total(losses))
 
 
 @step
-def _update_inputs(
-    weights: Weights, scratch: Scratch, sources: Array, targets: Array, pooled: bool
-) -> None:
+def _update_inputs(weights: Weights, scratch: Scratch, share: Share, sources: Array) -> None:
     """As in word2vec, each pooled row gets the whole gradient of the mean, not a share of it."""
     panels = weights.panels
     for panel in range(panels):
-        change, pair = zeros_for(weights.inputs), 0
-        for word in sources:
-            if not (pooled and pair):
-                change = zeros_for(weights.inputs)
-                for target in targets:
-                    output = load(weights.outputs, target * panels + panel)
-                    change = change + scratch.steps[np.uint64(pair)] * output
-                    pair += 1
-            index = word * panels + panel
-            store(weights.inputs, index, load(weights.inputs, index) + change)
+        for row in range(0, share.rows - 1, 2):
+            one, two = _input_changes(weights, scratch, share, panel, row, True)
+            _add(weights.inputs, sources[np.uint64(row)] * panels + panel, one)
+            _add(weights.inputs, sources[np.uint64(row + 1)] * panels + panel, two)
+        if share.rows % 2:
+            one, _ = _input_changes(weights, scratch, share, panel, share.rows - 1, False)
+            for word in sources[share.rows - 1 :]:
+                _add(weights.inputs, word * panels + panel, one)
 
 
 @step
-def _update_outputs(weights: Weights, scratch: Scratch, rows: int, targets: Array) -> None:
-    panels = weights.panels
-    for panel in range(panels):
-        for column, target in enumerate(targets):
-            output = load(weights.outputs, target * panels + panel)
-            for row in range(rows):
-                slope = scratch.steps[np.uint64(row * len(targets) + column)]
-                output = output + slope * load(scratch.hidden, row * panels + panel)
-            store(weights.outputs, target * panels + panel, output)
+def _input_changes(
+    weights: Weights, scratch: Scratch, share: Share, panel: int, row: int, twin: bool
+) -> tuple[Array, Array]:
+    one = two = zeros_for(weights.inputs)
+    pair = share.first_pair + row * share.targets
+    for column in range(share.targets):
+        target = scratch.targets[np.uint64(share.first_target + column)]
+        output = load(weights.outputs, target * weights.panels + panel)
+        one = one + scratch.slopes[np.uint64(pair + column)] * output
+        if twin:
+            two = two + scratch.slopes[np.uint64(pair + share.targets + column)] * output
+    return one, two
+
+
+@step
+def _update_outputs(weights: Weights, scratch: Scratch, share: Share) -> None:
+    for panel in range(weights.panels):
+        for column in range(0, share.targets - 1, 2):
+            _update_output_rows(weights, scratch, share, panel, column, True)
+        if share.targets % 2:
+            _update_output_rows(weights, scratch, share, panel, share.targets - 1, False)
+
+
+@step
+def _update_output_rows(
+    weights: Weights, scratch: Scratch, share: Share, panel: int, column: int, twin: bool
+) -> None:
+    panels, place = weights.panels, share.first_target + column
+    one = two = zeros_for(weights.outputs)
+    for row in range(share.rows):
+        hidden = load(scratch.hidden, (share.first_row + row) * panels + panel)
+        pair = share.first_pair + row * share.targets + column
+        one = one + scratch.slopes[np.uint64(pair)] * hidden
+        if twin:
+            two = two + scratch.slopes[np.uint64(pair + 1)] * hidden
+    _add(weights.outputs, scratch.targets[np.uint64(place)] * panels + panel, one)
+    if twin:
+        _add(weights.outputs, scratch.targets[np.uint64(place + 1)] * panels + panel, two)
+
+
+@step
+def _add(matrix: Array, index: int, change: Array) -> None:
+    store(matrix, index, load(matrix, index) + change)
