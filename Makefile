@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The CPU build is enough for the tests, and is a tenth of the size where pip can find it.
+TORCH ?= torch==2.13.0
+
+.PHONY: install demo test test-install lint bench clean
+
+install: .venv/.base
+
+demo: .venv/.base
+	$(BIN)/python examples/demo.py build/demo
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+# Builds a wheel and installs from git, each into a new environment: too slow for `make test`.
+test-install: .venv/.dev
+	$(BIN)/pytest -m install
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# make bench CORPUS=en.txt [SUITE=main_job] [FLAGS="--seeds 3 --eval FOLDER"]
+SUITE ?= main_job
+bench: .venv/.dev
+	$(if $(CORPUS),,$(error name a corpus: make bench CORPUS=path/to/text.txt))
+	$(BIN)/python -m benchmarks.$(SUITE) "$(CORPUS)" $(FLAGS)
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev]"
+	touch $@ .venv/.base

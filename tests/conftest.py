@@ -1,0 +1,54 @@
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+import gramloom
+from gramloom.cli.main import execute
+from tests.corpora import TINY, topics
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text or bytes to a file in the test's folder."""
+
+    def write(content, name="corpus.txt"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def prepare(tmp_path, write):
+    """Prepares text, bytes or paths into a new folder, with settings that suit a tiny corpus."""
+    numbers = itertools.count()
+
+    def prepare(corpus, **settings):
+        number = next(numbers)
+        inputs = write(corpus, f"in-{number}.txt") if isinstance(corpus, str | bytes) else corpus
+        return gramloom.prepare(inputs, tmp_path / f"dataset-{number}", **(TINY | settings))
+
+    return prepare
+
+
+@pytest.fixture
+def cli(capsys):
+    def cli(*arguments):
+        capsys.readouterr()
+        code = execute([str(argument) for argument in arguments])
+        captured = capsys.readouterr()
+        return SimpleNamespace(code=code, out=captured.out, err=captured.err)
+
+    return cli
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The output of `run` on 50 words in 5 topics. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("trained")
+    (folder / "topics.txt").write_text(topics(60_000))
+    gramloom.run(folder / "topics.txt", folder / "run", dim=24, threads=1, **TINY)
+    return folder / "run"

@@ -1,0 +1,111 @@
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+
+import pytest
+
+import gramloom
+from tests.corpora import zipf
+
+GRAMLOOM = [sys.executable, "-m", "gramloom"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--order", "7"], "--order 7: Input should be less than or equal to 6"),
+        (["--dim=0"], "--dim 0"),
+        (["--dim=many"], "--dim"),
+        (["--sample=2"], "--sample 2"),
+        (["--learning-rate=nan"], "--learning-rate nan"),
+        (["--model=glove"], "skipgram"),
+        (["--encoding=klingon"], "--encoding klingon"),
+        (["--min-cuont", "3"], "did you mean --min-count?"),
+        (["--frobnicate=1"], "neither a gramloom setting nor a Beam option"),
+    ],
+)
+def test_bad_settings_exit_2_with_one_line(cli, write, tmp_path, flags, message):
+    result = cli("run", write(zipf(9)), "--out", tmp_path / "out", *flags)
+    assert result.code == 2
+    assert message in result.err
+    assert result.err.count("\n") == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_api_refuses_a_misspelt_keyword(tmp_path):
+    with pytest.raises(gramloom.SettingsError, match="did you mean 'epochs'"):
+        gramloom.train(tmp_path, tmp_path / "out", epoch=3)
+
+
+def test_wrong_folders_exit_3(cli, trained, tmp_path):
+    for arguments, message in [
+        (("similar", trained / "dataset", "a"), "is a dataset, and a finished model is needed"),
+        (("info", tmp_path), "is not a gramloom dataset or model"),
+        (("train", tmp_path / "absent", "--out", tmp_path / "m"), "does not exist"),
+        (("similar", trained, "absent"), "no vector for 'absent'"),
+    ]:
+        result = cli(*arguments)
+        assert result.code == 3
+        assert message in result.err
+
+
+def test_info(cli, trained):
+    found = json.loads(cli("info", trained, "--json").out)
+    assert found == gramloom.info(trained)
+    assert found["dataset"]["totals"]["tokens"] == 60_000
+    assert found["model"]["tables"]["embeddings"]["rows"] == 50
+    assert "6,000 documents, 60,000 tokens, 50 words" in cli("info", trained).out
+
+
+def test_export_keeps_an_existing_file(cli, trained, write):
+    path = write("precious")
+    assert cli("export", trained, "--format=arpa", "--out", path).code == 2
+    assert path.read_text() == "precious"
+    assert cli("export", trained, "--format=arpa", "--out", path, "--overwrite").code == 0
+    assert path.read_text().startswith("\\data\\\n")
+
+
+def test_a_worker_failure_is_one_line_with_no_traceback(write, tmp_path):
+    command = [*GRAMLOOM, "prepare", write(b"a b\n\xff\n"), "--out", tmp_path / "out"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (3, "")
+    assert re.fullmatch(r"gramloom: error: .*corpus.txt, line 2: .*\n", result.stderr)
+
+
+def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(trained, tmp_path):
+    command = [*GRAMLOOM, "train", trained, "--epochs=1", "--json", "--out"]
+    piped = subprocess.run([*command, tmp_path / "a"], capture_output=True, check=True)
+    assert b"epoch 1/1: loss" in piped.stderr
+    assert b"\r" not in piped.stderr
+    assert json.loads(piped.stdout)["model"]["settings"]["epochs"] == 1
+    screen, terminal = pty.openpty()
+    pty.tty.tcsetwinsize(terminal, (24, 100))
+    subprocess.run([*command, tmp_path / "b"], stderr=terminal, stdout=subprocess.PIPE, check=True)
+    assert re.search(rb"\repoch 1/1: +\d+%\|.*<.* tokens/s", os.read(screen, 1 << 16))
+
+
+def modules_loaded(*arguments):
+    script = "import sys; from gramloom.cli.main import execute; "
+    script += "assert execute(sys.argv[1:]) == 0; print(*sys.modules)"
+    command = [sys.executable, "-c", script, *arguments]
+    return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+
+def test_commands_load_only_what_they_need(trained, tmp_path):
+    assert not modules_loaded("--help") & {"numpy", "pyarrow"}
+    assert not modules_loaded("similar", trained, "t0w0") & {"apache_beam", "numba", "torch"}
+    assert not modules_loaded("train", trained, "--out", tmp_path / "m") & {"apache_beam", "torch"}
+
+
+def test_the_local_runner_opens_no_socket(write, tmp_path):
+    script = (
+        "import socket, sys, grpc, gramloom\n"
+        "def refuse(*_, **__): raise SystemExit('network')\n"
+        "socket.socket.connect = socket.socket.bind = grpc.server = grpc.insecure_channel = refuse\n"
+        "print(gramloom.prepare(*sys.argv[1:], min_count=1, beam_options=['--runner=DirectRunner']))"
+    )
+    command = [sys.executable, "-c", script, write(zipf(50)), tmp_path / "out"]
+    assert "gramloom dataset" in subprocess.run(command, capture_output=True, text=True).stdout
