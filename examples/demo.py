@@ -35,7 +35,9 @@ def main(folder: Path) -> None:
     # A corpus this small needs more passes than the default 5.
     run = gramloom.run(folder / "python.txt", folder, epochs=30, overwrite=True)
     vectors = gramloom.Embeddings.load(run.model)
-    print(f"\n{run.dataset.manifest.totals.tokens:,} tokens, {len(vectors):,} vectors in {folder}\n")
+    print(
+        f"\n{run.dataset.manifest.totals.tokens:,} tokens, {len(vectors):,} vectors in {folder}\n"
+    )
     for word in ("file", "integer", "socket", "exception", "thread", "tuple"):
         print(f"{word:>10}: {', '.join(near.token for near in vectors.similar(word, top=6))}")
 

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gramloom.api import evaluate, export, info, prepare, run, train
+    from gramloom.api import evaluate, export, info, prepare, run, train, verify
     from gramloom.query.embeddings import Embeddings
     from gramloom.schemas.errors import GramloomError, InputError, SettingsError, TransientError
 
@@ -23,6 +23,7 @@ __all__ = [
     "prepare",
     "run",
     "train",
+    "verify",
 ]
 
 _HOMES = ("gramloom.schemas.errors", "gramloom.api")

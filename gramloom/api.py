@@ -11,6 +11,7 @@ from gramloom.query.embeddings import Embeddings
 from gramloom.query.evaluation import Evaluation
 from gramloom.query.evaluation import evaluate as evaluate_file
 from gramloom.query.summary import summarize
+from gramloom.query.verification import verify_folder
 from gramloom.schemas.errors import SettingsError, system_errors
 from gramloom.schemas.folders import Dataset, Model, open_dataset, open_folders
 from gramloom.schemas.settings import (
@@ -84,15 +85,21 @@ def info(path: PathLike) -> dict[str, dict[str, Any]]:
     return {folder.manifest.kind: summarize(folder) for folder in open_folders(path)}
 
 
+@system_errors()
+def verify(path: PathLike) -> dict[str, int]:
+    """Checks every shard against its checksum. Returns how many there are, by `dataset` or `model`."""
+    return {folder.manifest.kind: verify_folder(folder) for folder in open_folders(path)}
+
+
 def _prepare(
     inputs: PathLike | Iterable[PathLike],
     outputs: list[Location],
     settings: PrepareSettings,
     beam_options: Sequence[str],
 ) -> Dataset:
-    from gramloom.pipelines.reading.inputs import find_inputs
+    from gramloom.reading.inputs import find_inputs
 
-    paths = [inputs] if isinstance(inputs, str | os.PathLike | Location) else list(inputs)
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     if not paths:
         raise SettingsError("name at least one input file, folder or glob")
     corpus = find_inputs(paths, outputs)  # Before Beam is imported: a typing slip fails at once.

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gramloom.schemas.tables import VECTOR
+
 Array: TypeAlias = NDArray[Any]
 
 
@@ -39,6 +41,11 @@ class Ragged(NamedTuple):
         )
 
 
+def vector_column(matrix: Array) -> pa.Array:
+    offsets = np.arange(len(matrix) + 1) * matrix.shape[1]
+    return Ragged(offsets, np.ascontiguousarray(matrix).ravel()).to_arrow(VECTOR)
+
+
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(column, pa.Array):
         return column
@@ -60,6 +67,10 @@ def offsets_of(lengths: Array) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def without_empty_rows(offsets: Array) -> Array:
+    return np.append(offsets[0], offsets[1:][offsets[1:] > offsets[:-1]])
 
 
 def ranges(starts: Array, lengths: Array) -> Array:

@@ -22,12 +22,12 @@ tqdm.set_lock(threading.RLock())  # Its own lock is a semaphore that outlives a 
 class Progress:
     """Counts towards `total`. Any thread may advance it."""
 
-    def __init__(self, name: str, total: int, unit: str) -> None:
+    def __init__(self, name: str, total: int, unit: str, *, shown: bool = True) -> None:
         self._name, self._total, self._unit = name, total, unit
         self._done = 0
         self._lock = threading.Lock()
         self._started = self._last_line = time.monotonic()
-        self._drawn = log.isEnabledFor(logging.INFO) and sys.stderr.isatty()
+        self._drawn = shown and log.isEnabledFor(logging.INFO) and sys.stderr.isatty()
         self._bar = tqdm(
             desc=name,
             total=total,

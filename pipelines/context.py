@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from gramloom.reading.reader import Reader
 from gramloom.schemas.errors import TransientError
 from gramloom.schemas.manifest import TokenizerSpec
 from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.storage import Location
+from gramloom.text.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,11 @@ class Context:
     split_size: int
     tables: Location
     scratch: Location
+
+    @property
+    def reader(self) -> Reader:
+        breaks = Tokenizer(self.tokenizer).breaks
+        return Reader(self.settings, self.split_size, breaks, self.settings.max_bad_records)
 
     @property
     def margin(self) -> int:

@@ -6,21 +6,22 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from gramloom.arrays import Array, Ragged, offsets_of, ranges, to_numpy
+from gramloom.arrays import Array, Ragged, offsets_of, ranges, to_numpy, without_empty_rows
 from gramloom.pipelines.context import Context, reconcile
 from gramloom.pipelines.engine import parcels
 from gramloom.pipelines.engine.jobs import Engine, Job, Result
+from gramloom.pipelines.held_out import propose_held_out
 from gramloom.pipelines.layout import Layout, Place
 from gramloom.pipelines.ngrams.partitions import sample_records
-from gramloom.pipelines.tokenize import BlockFiles
 from gramloom.pipelines.vocabulary import Vocabulary
+from gramloom.reading.batches import line_ids
 from gramloom.sampling.triples import Sequences
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.manifest import Shard
 from gramloom.schemas.shards import shard_number, write_shard
 from gramloom.schemas.tables import DOCUMENTS, IDS, REJECTED, SEQUENCES, TRIPLES
+from gramloom.text.tokens import Tokens
 
 _LONGEST_ROW = 1 << 15
 # The trainer shuffles row groups, so it wants many; each costs it a fixed fraction of a millisecond.
@@ -44,6 +45,7 @@ def encode(
     job = Job("write sequences", Encoded, layout.tokens, "tokens")
     encoded = engine.map(job, layout.places, partial(_encode, context, vocabulary))
     reconcile("tokens written", layout.tokens, sum(part.tokens for part in encoded))
+    (context.scratch / "blocks").delete()
     if context.settings.draws and not any(part.pairs for part in encoded):
         raise InputError(
             "no two kept words share a line, so there is nothing to learn vectors from; "
@@ -53,21 +55,23 @@ def encode(
 
 
 def _encode(context: Context, vocabulary: Vocabulary, place: Place) -> Iterator[Encoded]:
-    files, root = BlockFiles.of(context, place.name), context.tables
-    block = parcels.load(files.content)
-    if len(block["bad_rows"]):
-        origins = place.origins(to_numpy(block["bad_rows"]))
-        rejected = REJECTED.of(*origins, block["bad_reasons"], block["bad_contents"])
+    files, root = place.block.files(context), context.tables
+    has_records = place.block.origin.first_bad or context.settings.id_field
+    records = parcels.load(files.records) if has_records else {}
+    if place.block.origin.first_bad:
+        origins = place.origins(to_numpy(records["bad_rows"]))
+        rejected = REJECTED.of(*origins, records["bad_reasons"], records["bad_contents"])
         yield Encoded(shards=[write_shard(root, REJECTED, place.number, [rejected])])
-    if not len(block["ids"]):
+    if not place.block.tokens:
         return
-    ids = vocabulary.ids(parcels.load(files.dictionary)["token"]).take(to_numpy(block["ids"]))
-    lengths = to_numpy(block["lengths"])
-    sequences = _sequences(context, vocabulary, place, ids, lengths[lengths > 0])
+    tokens = files.tokens()
+    sequences = _sequences(context, vocabulary, place, tokens)
+    propose_held_out(context, vocabulary, place, tokens, sequences)
     groups = _row_groups(sequences, vocabulary.totals.tokens)
+    documents = _documents(place, tokens, records["ids"] if context.settings.id_field else None)
     shards = [
         write_shard(root, SEQUENCES, place.number, groups),
-        write_shard(root, DOCUMENTS, place.number, [_documents(place, np.flatnonzero(lengths))]),
+        write_shard(root, DOCUMENTS, place.number, [documents]),
     ]
     pairs = 0
     for draw in range(context.settings.draws):
@@ -77,23 +81,22 @@ def _encode(context: Context, vocabulary: Vocabulary, place: Place) -> Iterator[
         shards.append(write_shard(root, TRIPLES, name, (part.to_arrow(draw) for part in drawn)))
         pairs += sum(len(part.context.values) for part in drawn)
     sample = sample_records(context, Sequences.of(sequences), seed=place.number)
-    yield Encoded(shards=shards, tokens=len(ids), pairs=pairs, ngram_sample=sample)
+    yield Encoded(shards=shards, tokens=len(tokens.ids), pairs=pairs, ngram_sample=sample)
 
 
-def _sequences(
-    context: Context, vocabulary: Vocabulary, place: Place, ids: Array, lengths: Array
-) -> pa.Table:
-    """A row for each document; a long one becomes several, each with a margin on both sides."""
-    before, after = (vocabulary.encode(tokens) for tokens in (place.before, place.after))
-    text = np.concatenate([before, ids, after])
-    bounds = len(before) + offsets_of(lengths)
-    reach = np.concatenate([[0], bounds[1:-1], [len(text)]])
+def _sequences(context: Context, vocabulary: Vocabulary, place: Place, tokens: Tokens) -> pa.Table:
+    """A row for each sentence; a long one becomes several, each with a margin on both sides."""
+    ids = vocabulary.ids(tokens.dictionary).take(tokens.ids)
+    before, after = (vocabulary.encode(margin) for margin in (place.before, place.after))
+    bounds, documents = without_empty_rows(tokens.sentences), without_empty_rows(tokens.offsets)
+    reach = np.concatenate([[-len(before)], bounds[1:-1], [len(ids) + len(after)]])
+    text = np.concatenate([ids, after, before])  # Negative places reach the margin before.
 
-    pieces = -(-lengths // _LONGEST_ROW)
-    document = np.repeat(np.arange(len(lengths)), pieces)
-    offset = ranges(np.zeros_like(pieces), pieces) * _LONGEST_ROW
-    start = bounds[document] + offset
-    stop = np.minimum(start + _LONGEST_ROW, bounds[document + 1])
+    pieces = -(-np.diff(bounds) // _LONGEST_ROW)
+    sentence = np.repeat(np.arange(len(pieces)), pieces)
+    start = bounds[sentence] + ranges(np.zeros_like(pieces), pieces) * _LONGEST_ROW
+    stop = np.append(start[1:], len(ids))
+    document = documents.searchsorted(start, "right") - 1
 
     def between(starts: Array, stops: Array) -> pa.Array:
         sizes = stops - starts
@@ -101,10 +104,10 @@ def _sequences(
 
     return SEQUENCES.of(
         place.first_document + document,
-        Ragged(offsets_of(stop - start), ids).to_arrow(IDS),
-        offset + np.where(document == 0, place.offset, 0),
-        between(np.maximum(start - context.margin, reach[document]), start),
-        between(stop, np.minimum(stop + context.margin, reach[document + 1])),
+        Ragged(np.append(start, len(ids)), ids).to_arrow(IDS),
+        start - documents[document] + np.where(document == 0, place.offset, 0),
+        between(np.maximum(start - context.margin, reach[sentence]), start),
+        between(stop, np.minimum(stop + context.margin, reach[sentence + 1])),
     )
 
 
@@ -117,8 +120,8 @@ def _row_groups(sequences: pa.Table, corpus_tokens: int) -> list[pa.Table]:
     return [sequences[start:stop] for start, stop in pairwise(bounds)]
 
 
-def _documents(place: Place, rows: Array) -> pa.Table:
+def _documents(place: Place, tokens: Tokens, ids: pa.Array | None) -> pa.Table:
     """The documents that begin in this block."""
-    files, lines = place.origins(rows)
-    names = pc.binary_join_element_wise(files, pa.array(lines).cast(pa.string()), ":")
+    rows = np.flatnonzero(np.diff(tokens.offsets))
+    names = line_ids(*place.origins(rows)) if ids is None else ids.take(rows)
     return DOCUMENTS.of(place.first_document + np.arange(len(rows)), names)[bool(place.offset) :]

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.manifest import (
@@ -22,6 +24,9 @@ from gramloom.schemas.tables import Table
 WORK = "_gramloom"
 """Holds a run's unfinished work, and marks the folder as ours until there is a manifest."""
 
+INDEX = "index"
+"""Holds what queries derive from a dataset's n-grams. It can be deleted at any time."""
+
 M_co = TypeVar("M_co", bound=Manifest, covariant=True)
 
 
@@ -36,7 +41,7 @@ class Folder(Generic[M_co]):
         return f"<gramloom {self.manifest.kind} at {self.location}>"
 
     def __fspath__(self) -> str:
-        return str(self.location)
+        return self.location.__fspath__()
 
     def shards(self, table: Table) -> list[Shard]:
         return self.manifest.tables.get(table.name, [])
@@ -50,6 +55,20 @@ class Folder(Generic[M_co]):
         parts = list(self.stream(table, columns))
         empty = table.schema.empty_table().select(columns or table.schema.names)
         return pa.concat_tables(parts or [empty]).combine_chunks()
+
+    def matrix(self, table: Table) -> NDArray[np.float32]:
+        """The table's `vector` column, as [rows, dim]."""
+        rows = self.manifest.rows(table.name)
+        result, filled = np.empty((rows, 0), np.float32), 0
+        for part in self.stream(table, ["vector"]):
+            values = part["vector"].combine_chunks().flatten().to_numpy().reshape(len(part), -1)
+            if len(part) == rows:
+                return values  # type: ignore[no-any-return]
+            if not filled:
+                result = np.empty((rows, values.shape[1]), np.float32)
+            result[filled : filled + len(part)] = values
+            filled += len(part)
+        return result
 
     def head(self, table: Table, rows: int) -> pa.Table:
         """The first rows, read from no more shards than hold them."""
@@ -72,7 +91,7 @@ def read_manifest(root: Location) -> DatasetManifest | ModelManifest | None:
 
 def open_folders(path: PathLike) -> list[Folder[Manifest]]:
     """The dataset or model at `path`, or both if it is the output of `run`."""
-    root = path.location if isinstance(path, Folder) else Location.of(path)
+    root = Location.of(path)
     for places in ([root], [root / "dataset", root / "model"]):
         found = [(place, read_manifest(place)) for place in places]
         if folders := [Folder[Manifest](place, manifest) for place, manifest in found if manifest]:

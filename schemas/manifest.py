@@ -1,6 +1,7 @@
 """`manifest.json`: written last, and the only thing that a reader trusts."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
@@ -45,6 +46,8 @@ class TokenizerSpec(Record):
     """All that is needed to treat a query as the corpus was treated."""
 
     name: Literal["auto", "whitespace"]
+    user_words: tuple[tuple[str, int | None], ...] = ()  # Each with its jieba frequency, if given.
+    split_sentences: bool = False
 
 
 class Dropped(Record):
@@ -54,6 +57,7 @@ class Dropped(Record):
     empty_records: int = 0
     long_tokens: int = 0
     marker_tokens: int = 0
+    blank_tokens: int = 0
     hidden_files: int = 0
 
     def __add__(self, other: "Dropped") -> "Dropped":
@@ -62,6 +66,7 @@ class Dropped(Record):
 
 class Totals(Record):
     documents: int
+    sentences: int
     tokens: int
     words: int
     trained_words: int
@@ -79,12 +84,20 @@ class Discounts(Record):
 
 
 class Epoch(Record):
-    """`loss` is the mean logistic loss of one prediction: its true word and all its negatives."""
+    """A loss is the mean, in nats, over predictions of one word: its negatives or path included."""
 
     loss: float | None
+    held_out_loss: float | None
     triples: int
     stored: bool
     seconds: float
+
+    def losses(self, settings: TrainSettings) -> str:
+        named = {"loss": self.loss, "held-out loss": self.held_out_loss}
+        if settings.model == "nnlm" and self.held_out_loss is not None:
+            named["held-out perplexity"] = math.exp(min(self.held_out_loss, 700))
+        found = [f"{name} {value:.4f}" for name, value in named.items() if value is not None]
+        return ", ".join(found) or "no predictions"
 
 
 class Manifest(Record):
@@ -92,6 +105,7 @@ class Manifest(Record):
 
     kind: str
     format_version: Literal[1] = 1
+    settings: Settings
     tokenizer: TokenizerSpec
     tables: dict[str, list[Shard]]
 
@@ -104,6 +118,11 @@ class Manifest(Record):
     def recipe(self) -> Recipe:
         raise NotImplementedError
 
+    def fingerprint(self) -> str:
+        """Names the content: it is the same wherever and whenever the same tables were made."""
+        checksums = [shard.checksum for shard in self.shards()]
+        return digest([self.settings.model_dump(exclude_defaults=True), checksums])
+
 
 class DatasetManifest(Manifest):
     kind: Literal["dataset"] = "dataset"
@@ -115,11 +134,7 @@ class DatasetManifest(Manifest):
     discounts: list[Discounts]
 
     def recipe(self) -> Recipe:
-        return recipe(self.settings, inputs=[file.model_dump() for file in self.inputs])
-
-    def fingerprint(self) -> str:
-        """Names the content: it is the same wherever and whenever the same tables were made."""
-        return digest([self.settings.model_dump(), [shard.checksum for shard in self.shards()]])
+        return dataset_recipe(self.settings, self.inputs, self.tokenizer)
 
 
 class ModelManifest(Manifest):
@@ -128,15 +143,24 @@ class ModelManifest(Manifest):
     dataset: str
     dataset_settings: PrepareSettings
     totals: Totals
+    sample: float
+    warm_start: str | None
     device: str
     epochs: list[Epoch]
 
     def recipe(self) -> Recipe:
-        return recipe(self.settings, dataset=self.dataset)
+        return recipe(self.settings, dataset=self.dataset, warm_start=self.warm_start)
 
 
 def recipe(settings: Settings, **sources: object) -> Recipe:
     return sources | settings.model_dump(mode="json")
+
+
+def dataset_recipe(
+    settings: PrepareSettings, inputs: Iterable[InputFile], tokenizer: TokenizerSpec
+) -> Recipe:
+    files = [file.model_dump() for file in inputs]
+    return recipe(settings, inputs=files, user_dict=digest(tokenizer.user_words))
 
 
 def digest(value: object) -> str:

@@ -7,6 +7,7 @@ swapped in only when it is complete, so a failed run costs the user nothing.
 import fcntl
 import logging
 import os
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gramloom.schemas.errors import InputError, SettingsError, TransientError
-from gramloom.schemas.folders import WORK, Folder, read_manifest
+from gramloom.schemas.folders import INDEX, WORK, Folder, read_manifest
 from gramloom.schemas.manifest import MANIFEST, Manifest, Recipe, Record, digest
 from gramloom.schemas.shards import check_shard
 from gramloom.schemas.storage import Location
@@ -24,23 +25,38 @@ log = logging.getLogger(__name__)
 M = TypeVar("M", bound=Manifest)
 
 _TABLE_FOLDERS = {
-    "dataset": ("vocabulary", "sequences", "documents", "triples", "ngrams", "rejected"),
-    "model": ("embeddings", "documents"),
+    "dataset": (
+        "vocabulary",
+        "sequences",
+        "documents",
+        "triples",
+        "ngrams",
+        "rejected",
+        "held-out",
+        "phrases",
+        INDEX,
+    ),
+    "model": ("embeddings", "documents", "weights", "phrases"),
 }
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """Where a run writes shards, and where it keeps what a rerun after a crash may use."""
+    """Where a run writes shards, and where it keeps what a rerun after a crash may use.
+
+    `beacons` are files, new in this run, that lie with each of the two.
+    """
 
     tables: Location
     scratch: Location
+    beacons: tuple[Location, ...]
 
 
 class _Claim(Record):
     kind: str
     recipe: str
     replacing: bool
+    scratch: str
 
 
 def produce(
@@ -50,9 +66,12 @@ def produce(
     make: Callable[[Workspace], M],
     *,
     overwrite: bool,
+    scratch: Location | None = None,
 ) -> Folder[M]:
     """Has `make` fill `root`, unless `root` already holds what `recipe` yields."""
     kind = type_.model_fields["kind"].default
+    # Several outputs may share the user's scratch folder, and only our own part is ever deleted.
+    scratch = scratch / f"gramloom-{digest(str(root))[:16]}" if scratch else root / WORK / "scratch"
     if root.is_file():
         raise SettingsError(f"{root} is a file; --out takes a folder")
     with _locked(root):
@@ -60,20 +79,29 @@ def produce(
         old = _finished(root, type_, kind)
         if old and _is_current(Folder(root, old), recipe, overwrite):
             log.info("%s is already up to date", root)
-            (root / WORK).delete()
+            _tidy(root, scratch)
             return Folder(root, old)
-        space = _claim(root, _Claim(kind=kind, recipe=digest(recipe), replacing=old is not None))
+        claim = _Claim(kind=kind, recipe=digest(recipe), replacing=bool(old), scratch=str(scratch))
+        space = _claim(root, claim, scratch)
         try:
             manifest = make(space)
         except (SettingsError, InputError):  # A rerun would fail alike: nothing is worth keeping.
             _sweep(space.tables, kind, keep=set())
-            (root / WORK).delete()
+            _tidy(root, scratch)
             raise
+        if lost := _damage(Folder(space.tables, manifest), thorough=False):
+            scratch.delete()
+            raise TransientError(f"{root} cannot be finished: {lost[0]}; run again to rebuild it")
         _sweep(space.tables, kind, keep={shard.path for shard in manifest.shards()})
         (space.tables / MANIFEST).write(manifest.model_dump_json(indent=1).encode())
         _finish_swap(root)
-        (root / WORK).delete()
+        _tidy(root, scratch)
         return Folder(root, manifest)
+
+
+def _tidy(root: Location, scratch: Location) -> None:
+    scratch.delete()
+    (root / WORK).delete()
 
 
 @contextmanager
@@ -122,8 +150,8 @@ def _is_current(old: Folder[Manifest], recipe: Recipe, overwrite: bool) -> bool:
     """Whether `old` can stand; an error if it cannot and may not be replaced."""
     was = old.manifest.recipe()
     problems = [
-        f"its {key} changed"
-        if key in ("inputs", "dataset")
+        f"its {key.replace('_', ' ')} changed"
+        if key in ("inputs", "dataset", "warm_start", "user_dict")
         else f"it was made with --{key.replace('_', '-')} {was.get(key)}, not {value}"
         for key, value in recipe.items()
         if was.get(key) != value
@@ -155,15 +183,19 @@ def _read_claim(root: Location) -> _Claim | None:
     return _Claim.model_validate_json(file.read().to_pybytes()) if file.exists() else None
 
 
-def _claim(root: Location, claim: _Claim) -> Workspace:
+def _claim(root: Location, claim: _Claim, scratch: Location) -> Workspace:
     """Keeps the work of an unfinished run only if it had the same recipe."""
     work = root / WORK
     if _read_claim(root) != claim:
+        scratch.delete()
         for entry in work.entries():
             if entry.base_name != "claim.json":  # Without it the folder would not be ours.
                 root.at(entry.path).delete()
         (work / "claim.json").write(claim.model_dump_json().encode())
-    return Workspace(work / "next" if claim.replacing else root, work / "scratch")
+    beacons = tuple(folder / f"beacon-{uuid.uuid4().hex}" for folder in (work, scratch))
+    for beacon in beacons:
+        beacon.write(b"")
+    return Workspace(work / "next" if claim.replacing else root, scratch, beacons)
 
 
 def _finish_swap(root: Location) -> None:

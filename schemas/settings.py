@@ -10,7 +10,16 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from gramloom.schemas.errors import SettingsError
 
@@ -24,6 +33,19 @@ S = TypeVar("S", bound="Settings")
 def available_cores() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _path_as_text(path: object) -> object:
+    return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+
+def _whole_numbers(value: object) -> object:
+    """`0,0,1` is as good as a list."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    return [number for part in parts for number in str(part).replace(",", " ").split()]
+
+
+FilePath = Annotated[str | None, BeforeValidator(_path_as_text)]
 
 
 class Settings(BaseModel):
@@ -69,10 +91,34 @@ class SharedSettings(Settings):
     )
 
 
-class PrepareSettings(SharedSettings):
+class ReadSettings(Settings):
+    """How files become records."""
+
+    format: Literal["auto", "text", "jsonl", "csv", "tsv", "parquet"] = Field(
+        "auto",
+        description="`auto` goes by each file's name, and takes what it does not know for text.",
+    )
+    text_field: str | None = Field(
+        None, description="The field or column with the text, or a list of tokens. Default: `text`."
+    )
+    id_field: str | None = Field(
+        None, description="The field or column with a unique id. Default: the file and line."
+    )
+    encoding: str = Field("utf-8", description="Character encoding of the input files.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+            return codecs.lookup(name).name.removesuffix("-sig")
+        except LookupError:
+            raise ValueError("Python knows no text encoding of that name") from None
+
+
+class PrepareSettings(ReadSettings, SharedSettings):
     """How text becomes a dataset."""
 
-    encoding: str = Field("utf-8", description="Character encoding of the input files.")
     max_bad_records: int = Field(
         0, ge=0, description="Unreadable records to set aside before giving up."
     )
@@ -81,8 +127,28 @@ class PrepareSettings(SharedSettings):
         description="`auto`: NFKC, lower case, Unicode words, Chinese segmented. "
         "`whitespace`: split on white space and change nothing else.",
     )
+    user_dict: FilePath = Field(
+        None,
+        exclude=True,
+        description="Words that `auto` must keep whole, one on a line, in jieba's format.",
+    )
+    split_sentences: bool = Field(
+        False, description="Cut each record into sentences, which no n-gram or window crosses."
+    )
+    phrases: int = Field(
+        0, ge=0, le=4, description="Passes that join collocations, as in `new_york`."
+    )
+    phrase_score: Literal["mikolov", "npmi"] = Field("mikolov", description="How pairs are scored.")
+    phrase_threshold: float | None = Field(
+        None, description="The score that a phrase must exceed. Default: 100, or 0.5 for `npmi`."
+    )
     order: int = Field(
         3, ge=1, le=MAX_ORDER, description="Longest n-gram. 1 skips the n-gram work."
+    )
+    prune: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_whole_numbers)] = Field(
+        (),
+        description="Drop n-grams seen at most this often, by order: `0,0,1` drops those of "
+        "order 3 and up that were seen once.",
     )
     max_vocab: int = Field(
         10_000_000,
@@ -120,33 +186,88 @@ class PrepareSettings(SharedSettings):
         None, ge=1, le=1024, exclude=True, description="Local workers. Default: every core."
     )
 
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-            return codecs.lookup(name).name
-        except LookupError:
-            raise ValueError("Python knows no text encoding of that name") from None
+    scratch: FilePath = Field(
+        None,
+        exclude=True,
+        description="A folder for temporary files, which every worker can reach. Default: in `--out`.",
+    )
+    exchange: Literal["auto", "scratch", "inline"] = Field(
+        "auto",
+        exclude=True,
+        description="Whether bulk data moves through scratch files or the runner's own shuffle.",
+    )
+
+    def pruning(self, order: int) -> int:
+        """N-grams of this order are dropped if they were seen at most this often."""
+        return self.prune[:order][-1] if self.prune else 0
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if len(self.prune) > self.order or list(self.prune) != sorted(self.prune):
+            raise ValueError(
+                f"--prune takes at most {self.order} thresholds, and they must not fall"
+            )
+        if self.user_dict and self.tokenizer != "auto":
+            raise ValueError("--user-dict needs --tokenizer auto")
+        if self.phrase_score == "npmi" and not -1 <= (self.phrase_threshold or 0) < 1:
+            raise ValueError(
+                "--phrase-threshold must be from -1 to under 1 for --phrase-score npmi"
+            )
+        return self
 
 
 class TrainSettings(SharedSettings):
     """How a dataset becomes a model."""
 
-    model: Literal["skipgram", "cbow"] = Field("skipgram", description="The architecture.")
-    loss: Literal["negative"] = Field("negative", description="The objective.")
+    model: Literal["skipgram", "cbow", "pv-dm", "pv-dbow", "nnlm"] = Field(
+        "skipgram",
+        description="The architecture. The `pv` models learn document vectors too, "
+        "and `nnlm` is a neural language model.",
+    )
+    loss: Literal["negative", "hierarchical", "softmax"] = Field(
+        default_factory=lambda given: "softmax" if given.get("model") == "nnlm" else "negative",
+        description="Negative sampling (the default), a Huffman tree, or the exact softmax.",
+    )
     dim: int = Field(100, ge=1, le=65_536, description="Length of each vector.")
     epochs: int = Field(5, ge=1, le=100_000, description="Passes over the corpus.")
     learning_rate: float = Field(
-        0.05, gt=0, description="Rate at the start. It falls linearly towards 0."
+        default_factory=lambda given: usual_rate(given.get("model"), given.get("loss")),
+        gt=0,
+        description="Rate at the start; it falls linearly towards 0. The default suits the model.",
+    )
+    history: int = Field(4, ge=1, le=32, description="Words that the `nnlm` looks back at.")
+    hidden: int = Field(200, ge=1, le=8192, description="Width of the `nnlm`'s tanh layer.")
+    warm_start: FilePath = Field(
+        None,
+        exclude=True,
+        description="A model to start from, and to keep the vectors aligned with.",
+    )
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", exclude=True, description="`auto` takes a GPU where there is one."
     )
     threads: int | None = Field(
         None,
         ge=1,
         le=1024,
         exclude=True,
-        description="Training threads; 1 repeats bit for bit. Default: every core.",
+        description="CPU threads; 1 trains on the CPU and repeats bit for bit. Default: every core.",
     )
+    checkpoint_every: float = Field(
+        600, ge=0, exclude=True, description="Seconds between checkpoints."
+    )
+
+    @model_validator(mode="after")
+    def _nnlm_is_a_softmax(self) -> Self:
+        if self.model == "nnlm" and (self.loss != "softmax" or self.warm_start):
+            raise ValueError("--model nnlm takes only --loss softmax, and no --warm-start")
+        return self
+
+
+def usual_rate(model: str | None, loss: str | None) -> float:
+    """The default learning rate. The `nnlm`'s is for Adam, and the others are for plain SGD."""
+    if model == "nnlm":
+        return 0.003
+    return 0.05 if loss == "negative" or model == "cbow" else 0.025
 
 
 class RunSettings(TrainSettings, PrepareSettings):

@@ -2,10 +2,12 @@
 
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -14,7 +16,12 @@ from pyarrow import fs
 
 from gramloom.schemas.errors import InputError, SettingsError
 
-_URI = re.compile(r"([a-z][a-z0-9+]*)://")
+PathLike: TypeAlias = str | os.PathLike[str]
+
+# The path is taken as it is written, so it may hold spaces, Chinese or a glob.
+_URI = re.compile(
+    r"(?P<scheme>[a-z][a-z0-9+]*://)(?P<host>[^/?]*)(?P<path>.*?)(?P<options>\?\w+=.*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -24,22 +31,30 @@ class Location:
     filesystem: fs.FileSystem
     path: str
     scheme: str = ""
+    address: tuple[str, str] = field(default=("", ""), repr=False)  # The URI's start and options.
 
     @classmethod
-    def of(cls, place: "PathLike") -> "Location":
+    def of(cls, place: PathLike) -> "Location":
         if isinstance(place, Location):
             return place
         text = os.fspath(place)
         if not text:
             raise SettingsError("a path is empty")
-        uri = _URI.match(text)
+        uri = _URI.fullmatch(text.removeprefix("file://"))
         if uri is None:
-            return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
+            path = Path(text.removeprefix("file://")).expanduser().resolve()
+            return cls(fs.LocalFileSystem(), str(path))
+        scheme, start, options = uri["scheme"], uri["scheme"] + uri["host"], uri["options"] or ""
         try:
-            filesystem, path = fs.FileSystem.from_uri(text)
+            filesystem, root = _filesystem(start + options)
         except pa.ArrowException:  # Arrow's message quotes the URI, which may hold a secret.
-            raise SettingsError(f"cannot open this {uri[0]} address: check its form") from None
-        return cls(filesystem, path.rstrip("/"), "" if uri[1] == "file" else uri[0])
+            raise SettingsError(f"cannot open this {scheme} address: check its form") from None
+        path = (root.rstrip("/") + uri["path"]).rstrip("/")
+        return cls(filesystem, path, scheme, (start.removesuffix(root), options))
+
+    def __fspath__(self) -> str:
+        """What `of` takes to reach this place again. Unlike `str`, it may hold credentials."""
+        return self.address[0] + self.path + self.address[1]
 
     def __str__(self) -> str:
         return self.scheme + self.path
@@ -108,24 +123,28 @@ class Location:
     def create(self) -> Iterator[pa.NativeFile]:
         """A stream to a file that appears whole when the block ends, or not at all."""
         draft = self.parent / f".{self.name}.{uuid.uuid4().hex}.tmp"
-        self.parent.make_folder()
+        if not self.is_local:  # An upload that has begun cannot be called off, so it comes last.
+            draft = Location.of(tempfile.gettempdir()) / draft.name
         try:
-            with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
+            with draft.open_output() as stream:
                 yield stream
-            draft.move(self)
-        except BaseException:
+            if self.is_local:
+                draft.move(self)
+            else:
+                with draft.open() as source, self.open_output() as target:
+                    target.upload(source, buffer_size=1 << 23)
+        finally:
             with suppress(OSError):
                 draft.delete()
-            raise
+
+    def open_output(self) -> pa.NativeFile:
+        self.parent.make_folder()
+        return self.filesystem.open_output_stream(self.path, compression=None)
 
     def write(self, data: bytes | pa.Buffer) -> None:
         """Replaces this file in one step."""
-        if self.is_local:
-            with self.create() as stream:
-                stream.write(data)
-        else:  # An upload is one step already, and a move would be a copy.
-            with self.filesystem.open_output_stream(self.path, compression=None) as stream:
-                stream.write(data)
+        with self.create() if self.is_local else self.open_output() as stream:
+            stream.write(data)
 
     def make_folder(self) -> None:
         if self.is_local:  # Object stores have no folders.
@@ -143,4 +162,6 @@ class Location:
             self.filesystem.delete_dir(self.path)
 
 
-PathLike: TypeAlias = str | os.PathLike[str] | Location
+@lru_cache
+def _filesystem(uri: str) -> tuple[fs.FileSystem, str]:
+    return fs.FileSystem.from_uri(uri)  # type: ignore[no-any-return]

@@ -48,19 +48,41 @@ VOCABULARY = Table(
 SEQUENCES = Table(
     "sequences", _schema(document=pa.int64(), tokens=IDS, offset=pa.int64(), before=IDS, after=IDS)
 )
+HELD_OUT = Table("held-out", SEQUENCES.schema)
 DOCUMENTS = Table("documents", _schema(document=pa.int64(), document_id=pa.string()))
 TRIPLES = Table(
     "triples",
-    _schema(document=pa.int64(), center=pa.int32(), context=IDS, negatives=IDS, draw=pa.int32()),
+    _schema(
+        document=pa.int64(),
+        center=pa.int32(),
+        context=IDS,
+        negatives=IDS,
+        left=pa.int32(),
+        draw=pa.int32(),
+    ),
 )
 REJECTED = Table(
     "rejected", _schema(file=pa.string(), line=pa.int64(), reason=pa.string(), record=pa.binary())
+)
+PHRASES = Table(
+    "phrases",
+    _schema(
+        round=pa.int32(), left=pa.string(), right=pa.string(), count=pa.int64(), score=pa.float64()
+    ),
 )
 EMBEDDINGS = Table(
     "embeddings",
     _schema(id=pa.int32(), token=pa.string(), count=pa.int64(), vector=VECTOR),
     packed=False,
 )
+
+
+DOCUMENT_VECTORS = Table("documents", _schema(document_id=pa.string(), vector=VECTOR), packed=False)
+
+
+def weights(name: str) -> Table:
+    """A matrix that a model needs only to be trained further or to predict."""
+    return Table(f"weights/{name}", _schema(vector=VECTOR), packed=False)
 
 
 def word_columns(length: int) -> list[str]:
@@ -82,4 +104,7 @@ def ngrams(order: int) -> Table:
 def contexts(length: int) -> Table:
     """The n-grams that are followed by a word, sorted by their words read backwards."""
     words = dict.fromkeys(word_columns(length), pa.int32())
-    return Table(f"ngrams/context-{length}", _schema(**words, log10_backoff=pa.float32()))
+    return Table(
+        f"ngrams/context-{length}",
+        _schema(**words, continuations=pa.int32(), log10_backoff=pa.float32()),
+    )

@@ -1,4 +1,5 @@
 import itertools
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -6,6 +7,17 @@ import pytest
 import gramloom
 from gramloom.cli.main import execute
 from tests.corpora import TINY, topics
+
+os.environ |= {
+    "TRITON_INTERPRET": "1",
+    # Cloud clients would otherwise ask a metadata address for credentials and a region.
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing-secret",
+    "AWS_REGION": "us-east-1",
+    "AWS_DEFAULT_REGION": "us-east-1",
+}
 
 
 @pytest.fixture

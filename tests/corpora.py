@@ -30,12 +30,16 @@ def topics(tokens, seed=0, by_topic=False):
         names = [f"t{topic}w{word}" for word in range(10)]
         shape = (np.sum(chosen == topic), 10)
         lines[chosen == topic] = random.choice(names, shape, p=shares / shares.sum())
-    return "".join(" ".join(line) + "\n" for line in (lines[chosen.argsort()] if by_topic else lines))
+    return "".join(
+        " ".join(line) + "\n" for line in (lines[chosen.argsort()] if by_topic else lines)
+    )
 
 
 def nearest_share_topics(embeddings):
     found = embeddings.similar_batch(embeddings.tokens, top=1)
-    return all(near[0].token[:2] == word[:2] for word, near in zip(embeddings.tokens, found, strict=True))
+    return all(
+        near[0].token[:2] == word[:2] for word, near in zip(embeddings.tokens, found, strict=True)
+    )
 
 
 def spellings(dataset):

@@ -1,12 +1,16 @@
 """A dataset as the trainer sees it: blocks, each of which gives its triples for any epoch."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
+from gramloom.arrays import Array, ranges, to_numpy
 from gramloom.sampling.triples import Sampler, Sequences, Triples
 from gramloom.schemas.folders import Dataset
 from gramloom.schemas.shards import check_shard, read_block
-from gramloom.schemas.tables import FIRST_WORD, SEQUENCES, TRIPLES, VOCABULARY
+from gramloom.schemas.tables import FIRST_WORD, HELD_OUT, SEQUENCES, TRIPLES, VOCABULARY
 from gramloom.threads import map_ahead
 
 
@@ -22,8 +26,10 @@ class TrainingCorpus:
         self.dataset = dataset
         self.rows = FIRST_WORD + dataset.manifest.totals.trained_words
         self.vocabulary = dataset.head(VOCABULARY, self.rows)
+        self.counts = to_numpy(self.vocabulary["count"])[FIRST_WORD:]
         self.sampler = Sampler(self.vocabulary, dataset.manifest.settings)
         self._sequences, self._triples = dataset.shards(SEQUENCES), dataset.shards(TRIPLES)
+        self.held_out = Sequences.of(dataset.read(HELD_OUT))
         self.blocks = [
             Block(number, group)
             for number, shard in enumerate(self._sequences)
@@ -33,10 +39,22 @@ class TrainingCorpus:
     def is_stored(self, epoch: int) -> bool:
         return epoch < self.dataset.manifest.settings.draws
 
-    def check(self, epochs: int, threads: int | None) -> None:
-        """Finds a damaged shard now, not hours into the run. The kernels trust the ids they get."""
-        shards = self._triples[: epochs * len(self._sequences)]
-        shards += [] if self.is_stored(epochs - 1) else self._sequences
+    def is_held_out(self, documents: Array) -> Array:
+        """For document numbers in rising order."""
+        held, marks = self.held_out.document, np.zeros(len(documents), bool)
+        if len(documents):
+            held = held[held.searchsorted(documents[0]) : held.searchsorted(documents[-1], "right")]
+            starts = documents.searchsorted(held)
+            marks[ranges(starts, documents.searchsorted(held, "right") - starts)] = True
+        return marks
+
+    def check(self, stored: Sequence[bool], threads: int | None) -> None:
+        """Finds a damaged shard now, not hours into the run. The kernels trust the ids they get.
+
+        `stored` says, for each epoch, whether it will read triples or sequences.
+        """
+        shards = self._triples[: sum(stored) * len(self._sequences)]
+        shards += [] if all(stored) else self._sequences
         for _ in map_ahead(partial(check_shard, self.dataset.location), shards, threads):
             pass
 
@@ -44,10 +62,10 @@ class TrainingCorpus:
         shard = self._sequences[block.shard]
         return Sequences.of(read_block(self.dataset.location, shard, block.group, None))
 
-    def triples(self, block: Block, epoch: int) -> Triples:
+    def triples(self, block: Block, epoch: int, *, noise: bool = True) -> Triples:
         """Stored or drawn, they are the same. No draw is ever used twice: that costs quality."""
         if not self.is_stored(epoch):
-            return self.sampler.draw(self.sequences(block), epoch)
+            return self.sampler.draw(self.sequences(block), epoch, noise=noise)
         shard = self._triples[epoch * len(self._sequences) + block.shard]
         columns = list(Triples._fields)
         return Triples.of(read_block(self.dataset.location, shard, block.group, columns))

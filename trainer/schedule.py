@@ -1,6 +1,7 @@
 """Which block is learnt when, and at what rate."""
 
 from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,17 +20,32 @@ class Lesson(NamedTuple):
     rates: tuple[float, float]
 
 
-class Outcome(NamedTuple):
-    loss: float
-    predictions: int
-    triples: int
+@dataclass(frozen=True)
+class Outcome:
+    """Sums over some blocks."""
+
+    loss: float = 0.0
+    predictions: int = 0
+    triples: int = 0
+    blocks: int = 0
+
+    def __add__(self, other: "Outcome") -> "Outcome":
+        return Outcome(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def mean_loss(self) -> float | None:
+        return self.loss / self.predictions if self.predictions else None
+
+
+def rate_at(done: float, settings: TrainSettings) -> float:
+    """The learning rate after `done` epochs."""
+    return settings.learning_rate * (1 - done / settings.epochs * (1 - _LAST_RATE))
 
 
 def lessons(blocks: Sequence[Block], epoch: int, settings: TrainSettings) -> list[Lesson]:
     """Corpora arrive sorted by source or date, so each epoch takes the blocks in a new order."""
     order = np.random.default_rng([settings.seed, 1, epoch]).permutation(len(blocks))
-    done = (epoch + np.linspace(0, 1, len(blocks) + 1)) / settings.epochs
-    rates = (settings.learning_rate * (1 - done * (1 - _LAST_RATE))).tolist()
+    rates = [rate_at(epoch + place / len(blocks), settings) for place in range(len(blocks) + 1)]
     return [
         Lesson(epoch, blocks[block], (rates[place], rates[place + 1]))
         for place, block in enumerate(order)

@@ -1,37 +1,41 @@
 """The whole trainer: a dataset in, a model folder out."""
 
-import logging
-import math
 from functools import partial
 
-from gramloom.progress import Progress
 from gramloom.schemas.errors import InputError
-from gramloom.schemas.folders import Dataset, Model
-from gramloom.schemas.manifest import Epoch, ModelManifest, by_table, recipe
+from gramloom.schemas.folders import Dataset, Model, open_model
+from gramloom.schemas.manifest import ModelManifest, Shard, by_table, recipe
 from gramloom.schemas.output import Workspace, produce
 from gramloom.schemas.settings import TrainSettings
+from gramloom.schemas.shards import check_shard
 from gramloom.schemas.storage import Location
+from gramloom.schemas.tables import PHRASES
+from gramloom.trainer.checkpoint import Checkpoints
 from gramloom.trainer.corpus import TrainingCorpus
-from gramloom.trainer.cpu.device import CpuDevice
-from gramloom.trainer.schedule import lessons
-from gramloom.trainer.vectors import diverged, initialize, write_embeddings
-
-log = logging.getLogger(__name__)
+from gramloom.trainer.devices import choose_place
+from gramloom.trainer.embedding import EmbeddingLearner
+from gramloom.trainer.loop import Learner, fit
 
 
 def train(dataset: Dataset, out: Location, settings: TrainSettings) -> Model:
-    wanted = recipe(settings, dataset=dataset.manifest.fingerprint())
-    make = partial(_make, dataset, settings)
+    previous = open_model(settings.warm_start) if settings.warm_start else None
+    wanted = recipe(
+        settings,
+        dataset=dataset.manifest.fingerprint(),
+        warm_start=previous.manifest.fingerprint() if previous else None,
+    )
+    make = partial(_make, dataset, previous, settings)
     return produce(out, ModelManifest, wanted, make, overwrite=settings.overwrite)
 
 
-def _make(dataset: Dataset, settings: TrainSettings, space: Workspace) -> ModelManifest:
-    corpus = TrainingCorpus(dataset)
-    corpus.check(settings.epochs, settings.threads)
-    device = CpuDevice(corpus, settings)
-    log.info("training %s on %s", settings.model, device.name)
-    initialize(device.inputs, settings.seed)
-    epochs = [_epoch(corpus, device, settings, epoch) for epoch in range(settings.epochs)]
+def _make(
+    dataset: Dataset, previous: Model | None, settings: TrainSettings, space: Workspace
+) -> ModelManifest:
+    place, corpus = choose_place(settings), TrainingCorpus(dataset)
+    learner = _learner(place, corpus, settings, previous)
+    corpus.check([learner.uses_stored_triples(e) for e in range(settings.epochs)], settings.threads)
+    checkpoints = Checkpoints(space.scratch / "checkpoint", settings.checkpoint_every)
+    epochs = fit(learner, corpus, settings, checkpoints)
     if all(epoch.loss is None for epoch in epochs):
         raise InputError(
             f"no two kept words share a line in {dataset.location}, so there is nothing to learn; "
@@ -43,23 +47,26 @@ def _make(dataset: Dataset, settings: TrainSettings, space: Workspace) -> ModelM
         dataset=dataset.manifest.fingerprint(),
         dataset_settings=dataset.manifest.settings,
         totals=dataset.manifest.totals,
-        device=device.name,
+        sample=dataset.manifest.sample,
+        warm_start=previous.manifest.fingerprint() if previous else None,
+        device=learner.device_name,
         epochs=epochs,
-        tables=by_table(write_embeddings(space.tables, corpus.vocabulary, device.inputs, settings)),
+        tables=by_table([*learner.write(space.tables), *_copy_phrases(dataset, space.tables)]),
     )
 
 
-def _epoch(corpus: TrainingCorpus, device: CpuDevice, settings: TrainSettings, epoch: int) -> Epoch:
-    name, tokens = f"epoch {epoch + 1}/{settings.epochs}", corpus.dataset.manifest.totals.tokens
-    loss, predictions, triples = 0.0, 0, 0
-    with Progress(name, tokens, "tokens") as progress:
-        for outcome in device.learn(lessons(corpus.blocks, epoch, settings)):
-            if not math.isfinite(outcome.loss):
-                raise diverged(settings)
-            loss += outcome.loss
-            predictions += outcome.predictions
-            triples += outcome.triples
-            progress.advance(tokens // len(corpus.blocks))
-    mean, seconds = loss / predictions if predictions else None, progress.seconds
-    log.info("%s: loss %.4f, %.1fM tokens/s", name, mean or 0, tokens / seconds / 1e6)
-    return Epoch(loss=mean, triples=triples, stored=corpus.is_stored(epoch), seconds=seconds)
+def _copy_phrases(dataset: Dataset, root: Location) -> list[Shard]:
+    """They are part of the tokenizer, and a model must answer queries without its dataset."""
+    for shard in dataset.shards(PHRASES):
+        (root / shard.path).write(check_shard(dataset.location, shard))
+    return dataset.shards(PHRASES)
+
+
+def _learner(
+    place: str, corpus: TrainingCorpus, settings: TrainSettings, previous: Model | None
+) -> Learner:
+    if settings.model != "nnlm":
+        return EmbeddingLearner(place, corpus, settings, previous)
+    from gramloom.trainer.nnlm import NnlmLearner
+
+    return NnlmLearner(place, corpus, settings)

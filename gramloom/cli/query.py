@@ -74,8 +74,22 @@ def info(path: str, /, *, json: Json = False) -> None:
     show(json, gramloom.info(path), lines)
 
 
+def verify(path: str, /, *, json: Json = False) -> None:
+    """Check every shard of a dataset or a model against its checksum.
+
+    Args:
+        path: A dataset, a model, or the output of `run`.
+    """
+    checked = gramloom.verify(path)
+    show(
+        json,
+        checked,
+        (f"{kind}: all {count:,} shards are sound" for kind, count in checked.items()),
+    )
+
+
 def _line(neighbour: "Neighbour") -> str:
     return f"{neighbour.token}\t{neighbour.similarity:.4f}"
 
 
-COMMANDS = (similar, analogy, evaluate, info)
+COMMANDS = (similar, analogy, evaluate, info, verify)

@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from gramloom.arrays import Array, Ragged
+from gramloom.arrays import Array
 from gramloom.query.nearest import nearest, unit_rows
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.folders import open_model
@@ -36,21 +35,20 @@ class Embeddings:
     """
 
     def __init__(
-        self, tokens: Sequence[str], vectors: Array, tokenizer: TokenizerSpec | None = None
+        self, tokens: Sequence[str], vectors: Array, tokenizer: Tokenizer | None = None
     ) -> None:
         self.tokens = list(tokens)
         self.vectors = np.asarray(vectors, np.float32)
         if self.vectors.ndim != 2 or len(self.vectors) != len(self.tokens):
             raise InputError(f"{len(self.tokens)} tokens, but vectors of shape {vectors.shape}")
-        self.tokenizer = Tokenizer(tokenizer or TokenizerSpec(name="whitespace"))
+        self.tokenizer = tokenizer or Tokenizer(TokenizerSpec(name="whitespace"))
 
     @classmethod
     def load(cls, path: PathLike) -> "Embeddings":
         """Opens a model folder, or the output of `run`."""
         model = open_model(path)
-        rows = model.read(EMBEDDINGS, ["token", "vector"])
-        vectors = Ragged.of(rows["vector"]).values.reshape(len(rows), -1)
-        return cls(rows["token"].to_pylist(), vectors, model.manifest.tokenizer)
+        tokens = model.read(EMBEDDINGS, ["token"])["token"].to_pylist()
+        return cls(tokens, model.matrix(EMBEDDINGS), Tokenizer.of(model))
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -108,10 +106,8 @@ class Embeddings:
         return dict(zip(self.tokens, range(len(self.tokens)), strict=True))
 
     def _find(self, word: str) -> int | None:
-        if word in self._rows:
-            return self._rows[word]
-        valid = word.encode(errors="replace").decode()
-        return self._rows.get(self.tokenizer.normalize(pa.array([valid]))[0].as_py())
+        found = (self._rows.get(spelling) for spelling in self.tokenizer.spellings(word))
+        return next((row for row in found if row is not None), None)
 
     def _neighbours(self, queries: Array, excluded: Array, top: int) -> list[list[Neighbour]]:
         if top < 1:

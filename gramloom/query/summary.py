@@ -5,6 +5,7 @@ from typing import Any
 
 from gramloom.schemas.folders import Folder
 from gramloom.schemas.manifest import DatasetManifest, Manifest, ModelManifest
+from gramloom.schemas.tables import DOCUMENT_VECTORS
 
 
 def summarize(folder: Folder[Manifest]) -> dict[str, Any]:
@@ -41,13 +42,12 @@ def headline(folder: Folder[Manifest]) -> Iterator[str]:
         if orders := [str(entry.order) for entry in manifest.discounts if entry.fallback]:
             yield f"  fallback discounts (0.5, 1, 1.5) for order {', '.join(orders)}"
     elif isinstance(manifest, ModelManifest):
-        settings, losses = (
-            manifest.settings,
-            [e.loss for e in manifest.epochs if e.loss is not None],
-        )
+        settings = manifest.settings
+        documents = manifest.rows(DOCUMENT_VECTORS.name)
         yield (
             f"model {folder.location}: {settings.model}, {manifest.totals.trained_words:,} words "
-            f"of dimension {settings.dim}, last loss {losses[-1]:.4f}"
+            f"{f'and {documents:,} documents ' * bool(documents)}of dimension {settings.dim}, "
+            f"{manifest.epochs[-1].losses(settings)}"
         )
 
 
@@ -65,8 +65,7 @@ def describe(folder: Folder[Manifest]) -> Iterator[str]:
     elif isinstance(manifest, ModelManifest):
         yield f"  device: {manifest.device}"
         for number, epoch in enumerate(manifest.epochs, 1):
-            loss = "none" if epoch.loss is None else f"{epoch.loss:.4f}"
-            yield f"  epoch {number}: loss {loss}, {epoch.triples:,} triples, {epoch.seconds:.1f} s"
+            yield f"  epoch {number}: {epoch.losses(manifest.settings)}, {epoch.seconds:.1f} s"
     for name, table in summary["tables"].items():
         yield "  {:<17}{rows:>15,} rows{shards:>7,} shards{bytes:>17,} bytes".format(name, **table)
 

@@ -5,7 +5,8 @@ import numpy as np
 from gramloom.arrays import Array
 from gramloom.jit import kernel, step
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
 LOW_32 = np.uint64(0xFFFFFFFF)
 HALF = np.uint64(32)
 
@@ -13,9 +14,9 @@ HALF = np.uint64(32)
 @step
 def random_bits(key: np.uint64, counter: int) -> np.uint64:
     """Output `counter` of the SplitMix64 stream that starts at `key`. It is a good key in turn."""
-    bits = key + np.uint64(counter + 1) * _GOLDEN
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits = key + np.uint64(counter + 1) * GOLDEN
+    bits = (bits ^ (bits >> np.uint64(30))) * MIXERS[0]
+    bits = (bits ^ (bits >> np.uint64(27))) * MIXERS[1]
     return bits ^ (bits >> np.uint64(31))
 
 

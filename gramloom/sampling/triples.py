@@ -45,15 +45,19 @@ class Triples(NamedTuple):
     center: Array
     context: Ragged
     negatives: Ragged
+    left: Array  # How many of the context words come before the centre.
 
     @classmethod
     def of(cls, rows: pa.Table) -> "Triples":
         lists = (Ragged.of(rows[name]) for name in ("context", "negatives"))
-        return cls(to_numpy(rows["document"]), to_numpy(rows["center"]), *lists)
+        return cls(
+            to_numpy(rows["document"]), to_numpy(rows["center"]), *lists, to_numpy(rows["left"])
+        )
 
     def to_arrow(self, draw: int) -> pa.Table:
         lists = self.context.to_arrow(IDS), self.negatives.to_arrow(IDS)
-        return TRIPLES.of(self.document, self.center, *lists, np.full(len(self.center), draw, "i4"))
+        draws = np.full(len(self.center), draw, np.int32)
+        return TRIPLES.of(self.document, self.center, *lists, self.left, draws)
 
 
 class Sampler:
@@ -68,17 +72,19 @@ class Sampler:
         # Out of 2**31. The last entry, a 0, stands for every word under the minimum count.
         self.keep = np.append(np.round(keep[:end] * 2.0**31), 0).astype(np.uint32)
 
-    def draw(self, sequences: Sequences, draw: int) -> Triples:
+    def draw(self, sequences: Sequences, draw: int, *, noise: bool = True) -> Triples:
+        """Without `noise`, the lists of negatives are left empty."""
         settings = self.settings
         words, bits, bounds = _subsample(sequences, self.keep, np.uint64(settings.seed), draw)
         document, places, starts, *context = _windows(
             sequences.document, words, bits, bounds, settings.window
         )
         negatives = _negatives(
-            words, bits.take(places), starts, context[0], self.noise, settings.negatives
+            words, bits.take(places), starts, context[0], self.noise, settings.negatives * noise
         )
         lists = (Ragged(*map(read_only, pair)) for pair in (context, negatives))
-        return Triples(read_only(document), read_only(words.take(places)), *lists)
+        left = read_only((places - starts).view(np.int32))
+        return Triples(read_only(document), read_only(words.take(places)), *lists, left)
 
 
 @kernel

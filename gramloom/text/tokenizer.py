@@ -4,78 +4,110 @@ Only the split on ASCII white space touches every byte. Everything dearer (norma
 words, segmenting Chinese) is done once for each distinct piece between spaces.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramloom.arrays import Array, contiguous, offsets_of, to_numpy
-from gramloom.schemas.manifest import Dropped, TokenizerSpec
-from gramloom.schemas.tables import END, RESERVED, START
-from gramloom.text.words import Words, find_words, normalize
-
-MAX_TOKEN_BYTES = 1024
-"""Longer tokens (base64, minified code) are dropped and counted."""
-
-
-@dataclass(frozen=True)
-class Tokens:
-    """Text `i` is `dictionary[ids[offsets[i] : offsets[i + 1]]]`."""
-
-    dictionary: pa.Array
-    ids: Array
-    offsets: Array
-    dropped: Dropped
-
-    def between(self, start: int, stop: int) -> list[str]:
-        tokens: list[str] = self.dictionary.take(self.ids[start:stop]).to_pylist()
-        return tokens
+from gramloom.schemas.folders import Folder
+from gramloom.schemas.manifest import Dropped, Manifest, TokenizerSpec
+from gramloom.schemas.tables import END, PHRASES, RESERVED, START
+from gramloom.text.sentences import INSIDE_A_SENTENCE, split_sentences
+from gramloom.text.tokens import MAX_TOKEN_BYTES, Tokens
+from gramloom.text.words import WordFinder, Words, normalize
 
 
 class Tokenizer:
-    def __init__(self, spec: TokenizerSpec) -> None:
-        self.spec = spec
+    """`phrases` holds the rows of the `phrases` table for each pass."""
+
+    def __init__(self, spec: TokenizerSpec, phrases: Sequence[pa.Table] = ()) -> None:
+        self.spec, self.phrases = spec, phrases
+
+    @classmethod
+    def of(cls, folder: Folder[Manifest]) -> "Tokenizer":
+        """The tokenizer that the folder's corpus went through."""
+        return cls(folder.manifest.tokenizer, list(folder.stream(PHRASES, ["left", "right"])))
 
     @property
     def breaks(self) -> bytes:
         """A pattern for the bytes after which a text can be cut without changing its tokens."""
+        if self.spec.split_sentences:
+            return INSIDE_A_SENTENCE[self.spec.name].encode()
         return (r"[ \t]|。" if self.spec.name == "auto" else r"[ \t]").encode()
 
-    def normalize(self, words: pa.Array) -> pa.Array:
-        """Single words as this tokenizer would spell them."""
-        return normalize(words) if self.spec.name == "auto" else words
+    def spellings(self, word: str) -> Iterator[str]:
+        """The ways in which the vocabulary may have a word or a phrase, likeliest first."""
+        yield word
+        word = word.encode(errors="replace").decode()
+        if self.spec.name == "auto":
+            word = normalize(pa.array([word]))[0].as_py()
+            yield word
+        yield "_".join(word.split())
+        if self.phrases:
+            yield "_".join(Tokenizer(self.spec).tokenize(word))
 
     def tokenize(self, text: str) -> list[str]:
         tokens = self.encode(pa.array([text]))
         return tokens.between(0, len(tokens.ids))
 
     def encode(self, texts: pa.Array) -> Tokens:
+        """`texts` are strings, or lists of ready-made tokens."""
+        if pa.types.is_list(texts.type):
+            tokens = _ready_made(Words.of(texts))
+        elif self.spec.split_sentences:
+            sentences = split_sentences(texts)
+            tokens = self._encode(sentences.flat)
+            tokens = replace(tokens, offsets=tokens.offsets[sentences.offsets])
+        else:
+            tokens = self._encode(texts)
+        for phrases in self.phrases:
+            from gramloom.text.phrases import join_phrases  # Only this needs Numba.
+
+            tokens = join_phrases(tokens, phrases)
+        return tokens
+
+    def _encode(self, texts: pa.Array) -> Tokens:
         split = Words.of(pc.ascii_split_whitespace(texts))
         pieces = split.flat.dictionary_encode()
         if self.spec.name == "auto":
-            words = find_words(normalize(pieces.dictionary))
+            words = WordFinder.of(self.spec).find(normalize(pieces.dictionary))
         else:
             words = Words.of(pc.utf8_split_whitespace(pieces.dictionary))
-        return _expand(words, to_numpy(pieces.indices), split.offsets)
+        return _expand(words, to_numpy(pieces.indices), split.offsets, count_blanks=False)
 
 
-def _expand(words: Words, pieces: Array, offsets: Array) -> Tokens:
+def _ready_made(lists: Words) -> Tokens:
+    """Tokens stay as they are, but for white space inside one, which becomes `_`."""
+    pieces = lists.flat.fill_null("").dictionary_encode()
+    parts = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pieces.dictionary))
+    flat = pc.replace_substring(pc.binary_join(parts, "_"), "\0", "_")
+    words = Words(np.arange(len(flat) + 1), flat)
+    return _expand(words, to_numpy(pieces.indices), lists.offsets, count_blanks=True)
+
+
+def _expand(words: Words, pieces: Array, offsets: Array, *, count_blanks: bool) -> Tokens:
     """Replaces each piece by its words, less those that cannot be tokens."""
     sizes = to_numpy(pc.binary_length(words.flat))
-    long = sizes > MAX_TOKEN_BYTES
+    long, blank = sizes > MAX_TOKEN_BYTES, sizes == 0
     marker = to_numpy(pc.is_in(words.flat, pa.array([RESERVED[START], RESERVED[END]])))
 
     def occurrences(chosen: Array) -> int:
         return int(np.diff(offsets_of(chosen)[words.offsets])[pieces].sum()) if chosen.any() else 0
 
-    dropped = Dropped(long_tokens=occurrences(long), marker_tokens=occurrences(marker))
-    kept = words.filter((sizes > 0) & ~long & ~marker)
-    encoded = contiguous(kept.flat.dictionary_encode())
-    word_ids, lengths = to_numpy(encoded.indices), np.diff(kept.offsets)
-    if (lengths == 1).all():
-        return Tokens(encoded.dictionary, word_ids.take(pieces), offsets.astype(np.int64), dropped)
-    lists = pa.LargeListArray.from_arrays(kept.offsets, word_ids).take(pieces)
-    return Tokens(
-        encoded.dictionary, to_numpy(lists.values), to_numpy(lists.offsets)[offsets], dropped
+    dropped = Dropped(
+        long_tokens=occurrences(long),
+        marker_tokens=occurrences(marker),
+        blank_tokens=occurrences(blank) if count_blanks else 0,
     )
+    kept = words.filter(~(blank | long | marker))
+    encoded = contiguous(kept.flat.dictionary_encode())
+    word_ids = to_numpy(encoded.indices)
+    if (np.diff(kept.offsets) == 1).all():
+        ids, offsets = word_ids.take(pieces), offsets.astype(np.int64)
+    else:
+        lists = pa.LargeListArray.from_arrays(kept.offsets, word_ids).take(pieces)
+        ids, offsets = to_numpy(lists.values), to_numpy(lists.offsets)[offsets]
+    return Tokens(encoded.dictionary, ids, offsets, offsets, dropped)

@@ -1,12 +1,14 @@
 """What the `auto` tokenizer takes for a word."""
 
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramloom.arrays import Array, contiguous, offsets_of, ranges, to_numpy
+from gramloom.schemas.manifest import TokenizerSpec
 
 # RE2 has no class subtraction: [^\P{L}\p{Han}] is "a letter, but not a Chinese one".
 _FIRST = r"(?:[^\P{L}\p{Han}]|[^\P{N}\p{Han}])"
@@ -50,28 +52,62 @@ def normalize(texts: pa.Array) -> pa.Array:
     return pc.utf8_lower(pc.replace_with_mask(texts, other, composed))
 
 
-def find_words(texts: pa.Array) -> Words:
-    """The words in normalised texts that hold no line break."""
-    whole = Words(np.arange(len(texts) + 1), texts)
-    mixed = ~to_numpy(pc.ascii_is_alnum(texts))
-    if not mixed.any():
-        return whole
-    # Arrow cannot list the matches of a pattern, so fence them: every second part is a match.
-    fenced = pc.replace_substring_regex(texts.filter(mixed), _WORD, "\n\\0\n")
-    parts = Words.of(pc.split_pattern(fenced, "\n"))
+class WordFinder:
+    """Finds the words in normalised pieces of text. It has a segmenter of its own, so one user's
+    dictionary never reaches another run in the same process."""
+
+    def __init__(self, user_words: tuple[tuple[str, int | None], ...]) -> None:
+        words = pa.array([word for word, _ in user_words], pa.string())
+        chinese = to_numpy(pc.match_substring_regex(words, r"^\p{Han}+$"))
+        self._chinese = [entry for entry, han in zip(user_words, chinese, strict=True) if han]
+        # The segmenter sees only runs of Chinese, so the others (C++, T恤) are set apart before.
+        others = sorted(words.filter(~chinese).to_pylist(), key=len, reverse=True)
+        self._others = "|".join(map(_whole_word, others))
+
+    @staticmethod
+    @lru_cache(maxsize=4)
+    def of(spec: TokenizerSpec) -> "WordFinder":
+        return WordFinder(spec.user_words)
+
+    def find(self, pieces: pa.Array) -> Words:
+        words, settled = Words(np.arange(len(pieces) + 1), pieces), np.zeros(len(pieces), bool)
+        if self._others:
+            words, settled = _around(pieces, self._others)
+        mixed = ~(to_numpy(pc.ascii_is_alnum(words.flat)) | settled)
+        if not mixed.any():
+            return words
+        parts, matched = _around(words.flat.filter(mixed), _WORD)
+        return words.split(mixed, self._segment(parts.filter(matched)))
+
+    @cached_property
+    def _jieba(self) -> Any:
+        import rjieba  # Loading its dictionary takes 0.1 s, which other languages need not pay.
+
+        segmenter = rjieba.Jieba() if self._chinese else rjieba
+        for word, frequency in self._chinese:
+            segmenter.add_word(word, frequency, None)
+        return segmenter
+
+    def _segment(self, words: Words) -> Words:
+        chinese = to_numpy(pc.match_substring_regex(words.flat, r"^\p{Han}{2}"))
+        if not chinese.any():
+            return words
+        runs = words.flat.filter(chinese)
+        text = pc.binary_join(pa.ListArray.from_arrays([0, len(runs)], runs), "\n")[0].as_py()
+        parts = pa.array(self._jieba.cut(text + "\n"), pa.string())
+        fence = to_numpy(pc.equal(parts, "\n"))
+        offsets = np.append(0, np.flatnonzero(fence) + 1)
+        return words.split(chinese, Words(offsets, parts).filter(~fence))
+
+
+def _around(pieces: pa.Array, pattern: str) -> tuple[Words, Array]:
+    """Each piece cut at both ends of every match, and which of the parts are the matches."""
+    # Arrow cannot list the matches of a pattern, so fence them: every second part is one.
+    parts = Words.of(pc.split_pattern(pc.replace_substring_regex(pieces, pattern, "\n\\0\n"), "\n"))
     place = np.arange(len(parts.flat)) - np.repeat(parts.offsets[:-1], np.diff(parts.offsets))
-    return whole.split(mixed, _segment_chinese(parts.filter(place % 2 == 1)))
+    return parts, place % 2 == 1
 
 
-def _segment_chinese(words: Words) -> Words:
-    chinese = to_numpy(pc.match_substring_regex(words.flat, r"^\p{Han}{2}"))
-    if not chinese.any():
-        return words
-    import rjieba  # Loading its dictionary takes 0.1 s, which other languages need not pay.
-
-    runs = words.flat.filter(chinese)
-    text = pc.binary_join(pa.ListArray.from_arrays([0, len(runs)], runs), "\n")[0].as_py()
-    parts = pa.array(rjieba.cut(text + "\n"), pa.string())
-    fence = to_numpy(pc.equal(parts, "\n"))
-    offsets = np.append(0, np.flatnonzero(fence) + 1)
-    return words.split(chinese, Words(offsets, parts).filter(~fence))
+def _whole_word(word: str) -> str:
+    first, last = (r"\b" * (end.isascii() and end.isalnum()) for end in (word[0], word[-1]))
+    return first + "".join(f"\\x{{{ord(character):x}}}" for character in word) + last

@@ -40,3 +40,14 @@ class ScratchExchange:
     def receive(self, values: Iterable[Any]) -> Iterator[dict[str, pa.Array]]:
         for sender, start, size in sorted(values):
             yield unpack((self.folder / str(sender)).read(start, size))
+
+
+@dataclass(frozen=True)
+class InlineExchange:
+    """Parcels travel as bytes, for runners whose shuffle is built to carry bulk."""
+
+    def send(self, sender: int, parcels: Iterable[tuple[int, Parcel]]) -> Iterator[tuple[int, Any]]:
+        return ((key, pack(parcel).to_pybytes()) for key, parcel in parcels)
+
+    def receive(self, values: Iterable[Any]) -> Iterator[dict[str, pa.Array]]:
+        return map(unpack, values)

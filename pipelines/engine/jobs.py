@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import apache_beam as beam
 import pyarrow as pa
 
-from gramloom.pipelines.engine.exchange import Exchange, ScratchExchange
+from gramloom.pipelines.engine.exchange import Exchange, InlineExchange, ScratchExchange
 from gramloom.pipelines.engine.parcels import Parcel
 from gramloom.pipelines.engine.runner import Runner
 from gramloom.pipelines.engine.watch import Watch, watching
@@ -50,10 +50,14 @@ class Job(Generic[R]):
 
 @dataclass(frozen=True)
 class Engine:
-    """Work functions must be idempotent, since a runner may repeat them."""
+    """Work functions must be idempotent, since a runner may repeat them.
+
+    `beacons` are files that a worker sees only if it shares the driver's storage.
+    """
 
     runner: Runner
     scratch: Location
+    beacons: tuple[Location, ...]
 
     def map(self, job: Job[R], items: Sequence[T], work: Callable[[T], Iterable[R]]) -> list[R]:
         """The results of `work` on every item, in order."""
@@ -72,7 +76,7 @@ class Engine:
     ) -> list[R]:
         """The results of `gather` on the parcels that `scatter` addressed to each key, by key."""
         folder = self._file(job, "exchange")
-        exchange = ScratchExchange(folder)
+        exchange = InlineExchange() if self.runner.inline_exchange else ScratchExchange(folder)
 
         def build(numbered: beam.PCollection, watch: Watch) -> beam.PCollection:
             return (
@@ -98,20 +102,38 @@ class Engine:
         if file.exists():
             log.info("%s: kept from an earlier run", job.name)
         else:
-            with (
-                Progress(job.name, job.total, job.unit) as progress,
-                watching(progress, local=self.runner.is_local) as watch,
-            ):
-                pipeline = self.runner.pipeline()
-                _ = (
-                    build(pipeline | beam.Create(list(enumerate(items))), watch)
+            self._execute(job, items, build, file)
+        lines = file.read().to_pybytes().splitlines()
+        return [job.result.model_validate_json(line) for line in lines]
+
+    def _execute(
+        self,
+        job: Job[R],
+        items: Sequence[T],
+        build: Callable[[beam.PCollection, Watch], beam.PCollection],
+        file: Location,
+    ) -> None:
+        local = self.runner.kind == "local"
+        if not local:
+            log.info("%s: %d work items sent to %s", job.name, len(items), self.runner.name)
+        with (
+            Progress(job.name, job.total, job.unit, shown=local) as progress,
+            watching(progress, self.beacons, local=local) as watch,
+        ):
+
+            def graph(pipeline: beam.Pipeline) -> beam.PCollection:
+                results = build(pipeline | beam.Create(list(enumerate(items))), watch)
+                # With this, the leaf runs even where nothing was sent through the exchange.
+                nothing = pipeline | "Nothing" >> beam.Create([(0, (-1, ""))])
+                return (
+                    (results, nothing)
+                    | beam.Flatten()
                     | "Collect" >> beam.GroupByKey()
                     | "Report" >> beam.Map(partial(_report, file, watch))
                 )
-                pipeline.run().wait_until_finish()
-            log.info("%s: done in %.1f s", job.name, progress.seconds)
-        lines = file.read().to_pybytes().splitlines()
-        return [job.result.model_validate_json(line) for line in lines]
+
+            self.runner.run(job.name, graph)
+        log.info("%s: done in %.1f s", job.name, progress.seconds)
 
     def _file(self, job: Job[R], suffix: str) -> Location:
         return self.scratch / f"{job.name.replace(' ', '-')}.{suffix}"

@@ -3,15 +3,19 @@
 import base64
 import json
 import re
+import socket
 import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
+from importlib.metadata import version
 
 from gramloom.progress import Progress
 from gramloom.schemas import errors
-from gramloom.schemas.errors import GramloomError, system_errors
+from gramloom.schemas.errors import GramloomError, SettingsError, system_errors
+from gramloom.schemas.storage import Location
 
 # Each runner wraps a worker's exception in its own way, but all of them keep its message.
 _FAILURE = re.compile(r"gramloom-failure:([\w=-]+)")
@@ -38,6 +42,8 @@ class Watch:
 
     job: str
     local: bool
+    beacons: tuple[Location, ...]
+    version: str
 
     def advance(self, amount: int) -> None:
         """Reports progress, and ends the work if the job is over."""
@@ -48,6 +54,8 @@ class Watch:
     def working(self) -> Iterator[None]:
         """Surrounds one work item."""
         with _as_local_worker(self._shared()) if self.local else _as_remote_worker():
+            if not self.local:
+                _require_same_world(self)
             yield
 
     def _shared(self) -> _Shared:
@@ -58,9 +66,9 @@ class Watch:
 
 
 @contextmanager
-def watching(progress: Progress, *, local: bool) -> Iterator[Watch]:
+def watching(progress: Progress, beacons: tuple[Location, ...], *, local: bool) -> Iterator[Watch]:
     """Surrounds a job on the driver. Raises the first failure, once no local worker is writing."""
-    watch = Watch(uuid.uuid4().hex, local)
+    watch = Watch(uuid.uuid4().hex, local, beacons, "" if local else version("gramloom"))
     shared = _in_this_process[watch.job] = _Shared(progress)
     try:
         yield watch
@@ -99,6 +107,20 @@ def _as_remote_worker() -> Iterator[None]:
     except GramloomError as error:
         code = base64.urlsafe_b64encode(json.dumps([type(error).__name__, str(error)]).encode())
         raise RuntimeError(f"{error} gramloom-failure:{code.decode()}") from None
+
+
+@lru_cache(maxsize=1)
+def _require_same_world(watch: Watch) -> None:
+    """A worker with a disk of its own would write shards that nobody ever finds."""
+    worker = f"the worker on {socket.gethostname()}"
+    if watch.version != version("gramloom"):
+        raise SettingsError(f"{worker} has gramloom {version('gramloom')}, not {watch.version}")
+    for beacon in watch.beacons:
+        if not beacon.exists():
+            raise SettingsError(
+                f"{worker} cannot see {beacon.parent}; --out and --scratch must be on storage "
+                "that every worker shares, such as s3://, gs:// or a network disk"
+            )
 
 
 def _relayed(error: BaseException) -> GramloomError | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gramloom.pipelines.context import Context
 from gramloom.pipelines.engine.jobs import Engine, Job, Parcels, Result
 from gramloom.pipelines.engine.parcels import Parcel
-from gramloom.pipelines.ngrams.counts import Counts, back_off, merge
+from gramloom.pipelines.ngrams.counts import Counts, back_off, merge, merge_stream
 from gramloom.pipelines.ngrams.kneser_ney import counts_of_counts
 from gramloom.pipelines.ngrams.partitions import Border, Partition, divide, partition_size
 from gramloom.pipelines.ngrams.records import by_order, records_of
@@ -64,7 +64,8 @@ def _count_partition(
     context: Context, shelves: Shelves, borders: Sequence[Border], number: int, received: Parcels
 ) -> Iterator[Counted]:
     top, partition = context.settings.order, Partition.of(borders, number)
-    seeds = by_order(_collect(context, received))
+    records = (Counts.from_parcel(parcel, top) for parcel in received)
+    seeds = by_order(merge_stream(records, 2 * partition_size(context)))
     shelves.records.save(number, seeds.values())
     shared, tallied = [], {}
     level = seeds[top]
@@ -77,18 +78,6 @@ def _count_partition(
     shelves.partial.save(number, shared)
     shelves.unigrams("own").save(number, [level])
     yield Counted(job="own", number=number, counts_of_counts=tallied)
-
-
-def _collect(context: Context, received: Parcels) -> Counts:
-    """Merges along the way, in case one record comes from a great many splits."""
-    held: list[Counts] = []
-    room = 2 * partition_size(context)
-    for parcel in received:
-        held.append(Counts.from_parcel(parcel, context.settings.order))
-        if (room := room - held[-1].size) < 0:
-            held = [merge(held).counts]
-            room = max(partition_size(context), held[0].size)
-    return merge(held).counts
 
 
 def _count_shared(context: Context, shelves: Shelves, word: _SharedWord) -> Iterator[Counted]:

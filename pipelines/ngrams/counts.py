@@ -1,6 +1,6 @@
 """N-grams of one order as sorted arrays, and the one operation on them: merging."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +81,17 @@ def merge(parts: Sequence[Counts]) -> Merged:
     whole = Counts.join(parts)
     words, tallies, destination = _add_up(*whole, _sort_order(whole.words))
     return Merged(Counts(words, tallies), destination)
+
+
+def merge_stream(parts: Iterable[Counts], limit: int) -> Counts:
+    """Merges along the way, so that many repeats of the same n-grams never lie about at once."""
+    held, room = [], limit
+    for part in parts:
+        held.append(part)
+        if (room := room - part.size) < 0:
+            held = [merge(held).counts]
+            room = max(limit // 2, held[0].size)
+    return merge(held).counts
 
 
 def back_off(longer: Counts, others: Sequence[Counts]) -> Merged:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gramloom.arrays import Array, to_numpy
+from gramloom.arrays import Array, offsets_of, to_numpy
 from gramloom.pipelines.context import Context
 from gramloom.pipelines.engine import parcels
 from gramloom.pipelines.engine.jobs import Engine, Job, Result
@@ -49,8 +49,10 @@ def _estimate(
     shards: list[Shard] = []
     while levels:
         ngrams, shorter = levels.pop()
-        estimate = interpolate(ngrams, probability.take(shorter), discounts[len(ngrams.words) - 1])
-        shards += _write(context, partition, ngrams, estimate)
+        order = len(ngrams.words)
+        kept = ngrams.raw > context.settings.pruning(order)
+        estimate = interpolate(ngrams, probability.take(shorter), discounts[order - 1], kept)
+        shards += _write(context, partition, ngrams, estimate, kept)
         probability = estimate.probability
     yield _Written(shards=shards)
 
@@ -87,18 +89,24 @@ def _shared(
 
 
 def _write(
-    context: Context, partition: Partition, ngrams: Counts, estimate: Estimate
+    context: Context, partition: Partition, ngrams: Counts, estimate: Estimate, kept: Array
 ) -> Iterator[Shard]:
     """A shared context is written by the first partition that has it."""
     order, (start, _) = len(ngrams.words), partition.unshared(ngrams)
     if start == ngrams.size:
         return
-    own, skipped = ngrams.part(start), int(start > 0)
+    own, skipped, pruning = ngrams.part(start), int(start > 0), context.settings.pruning
     before, table = own.words[-2::-1], tables.ngrams(order)
-    rows = table.of(
-        *before, own.words[-1], own.raw, own.adjusted, log10(estimate.probability[start:])
-    )
+    logs = log10(estimate.probability[start:])
+    rows = table.of(*before, own.words[-1], own.raw, own.adjusted, logs)
+    rows = rows.filter(kept[start:]) if pruning(order) else rows
     yield write_shard(context.tables, table, partition.number, [rows])
-    first, table = estimate.first[skipped:] - start, tables.contexts(order - 1)
-    rows = table.of(*(row.take(first) for row in before), log10(estimate.backoff[skipped:]))
+
+    bounds = np.append(estimate.first[skipped:].astype(np.int64) - start, own.size)
+    words, table = [row.take(bounds[:-1]) for row in before], tables.contexts(order - 1)
+    continuations = np.diff(offsets_of(kept[start:])[bounds] if pruning(order) else bounds)
+    rows = table.of(*words, continuations.astype(np.int32), log10(estimate.backoff[skipped:]))
+    if pruning(order - 1):  # A context's own count is the sum of its continuations' counts.
+        reserved = (order == 2) & (words[0] < tables.FIRST_WORD)
+        rows = rows.filter((np.diff(offsets_of(own.raw)[bounds]) > pruning(order - 1)) | reserved)
     yield write_shard(context.tables, table, partition.number, [rows])

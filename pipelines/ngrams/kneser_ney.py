@@ -4,6 +4,8 @@ With a the adjusted count, D its discount, and sums over the words seen after th
 
     p(w | h) = (a - D(a)) / sum(a) + g(h) p(w | h without its farthest word)
     g(h) = sum(D(a)) / sum(a)
+
+A pruned n-gram is discounted by its whole count, so all of its mass goes to g(h).
 """
 
 from typing import NamedTuple
@@ -47,25 +49,23 @@ def discounts(order: int, t: list[int]) -> Discounts:
     )
 
 
-def interpolate(ngrams: Counts, lower: Array, discounts: Discounts) -> Estimate:
+def interpolate(ngrams: Counts, lower: Array, discounts: Discounts, kept: Array) -> Estimate:
     """`lower` is each n-gram's probability under its shorter context."""
-    context = np.ascontiguousarray(ngrams.words[:-1])
-    return Estimate(
-        *_interpolate(context, ngrams.adjusted, lower, np.array([0, *discounts.values]))
-    )
+    context, discount = np.ascontiguousarray(ngrams.words[:-1]), np.array([0, *discounts.values])
+    return Estimate(*_interpolate(context, ngrams.adjusted, kept, lower, discount))
 
 
-def unigram_probabilities(adjusted: Array, discounts: Discounts) -> Array:
-    """By word id. The order below is uniform over every word but `<s>`, which is never predicted."""
-    uniform = np.full(len(adjusted), 1 / (len(adjusted) - 1))
+def unigram_probabilities(adjusted: Array, discounts: Discounts, kept: Array) -> Array:
+    """By word id. The order below is uniform over the kept words but `<s>`, which is never predicted."""
+    uniform = np.full(len(adjusted), 1 / (np.count_nonzero(kept) - 1))
     uniform[START] = 0
     words = np.arange(len(adjusted), dtype=np.int32)
-    return interpolate(Counts(words[None], adjusted[None]), uniform, discounts).probability
+    return interpolate(Counts(words[None], adjusted[None]), uniform, discounts, kept).probability
 
 
 @kernel
 def _interpolate(
-    context: Array, adjusted: Array, lower: Array, discount: Array
+    context: Array, adjusted: Array, kept: Array, lower: Array, discount: Array
 ) -> tuple[Array, Array, Array]:
     size = len(adjusted)
     differs = np.zeros(size, np.uint8)
@@ -74,19 +74,20 @@ def _interpolate(
             differs[column + 1] |= row[column + 1] != row[column]
     # Contexts are mostly one n-gram long, so flat passes beat a loop over each context.
     owner, first = np.empty(size, np.uint32), np.empty(size + 1, np.uint32)
-    totals, backoff = np.zeros(size, np.int64), np.zeros(size)
+    totals, backoff, probability = np.zeros(size, np.int64), np.zeros(size), np.empty(size)
     first[0] = last = 0
     for column in range(size):
         last += differs[column]
         slot = np.uint64(last)
         owner[column], first[slot + np.uint64(1)] = last, column + 1
-        totals[slot] += adjusted[column]
-        backoff[slot] += discount[np.uint64(min(adjusted[column], 3))]
-    probability = np.empty(size)
+        count = adjusted[column]
+        taken = discount[np.uint64(min(count, 3))] if kept[column] else count
+        totals[slot] += count
+        backoff[slot] += taken
+        probability[column] = count - taken
     for column in range(size):
-        count, slot = adjusted[column], owner[column]
-        kept = count - discount[np.uint64(min(count, 3))]
-        probability[column] = (kept + backoff[slot] * lower[column]) / totals[slot]
+        slot = owner[column]
+        probability[column] = (probability[column] + backoff[slot] * lower[column]) / totals[slot]
     contexts = last + (size > 0)
     for slot in range(contexts):
         backoff[slot] /= totals[slot]

@@ -45,12 +45,13 @@ def build_ngrams(
         tallied = np.sum([part.counts_of_counts[order] for part in counted], axis=0)
         discounts.append(kneser_ney.discounts(order, tallied.tolist()))
 
-    probability = kneser_ney.unigram_probabilities(adjusted, discounts[0])
+    kept = (raw > context.settings.pruning(1)) | (np.arange(len(raw)) < tables.FIRST_WORD)
+    probability = kneser_ney.unigram_probabilities(adjusted, discounts[0], kept)
     unigrams = tables.ngrams(1)
     rows = unigrams.of(
         vocabulary.rows["id"], vocabulary.rows["count"], adjusted, log10(probability)
     )
-    shards = write_table(context.tables, unigrams, rows)
+    shards = write_table(context.tables, unigrams, rows.filter(kept))
     if top > 1:
         parcels.save(shelves.unigram_probabilities, {"probability": probability})
         shards += estimate_ngrams(engine, context, shelves, borders, discounts)

@@ -104,7 +104,7 @@ def test_the_local_runner_opens_no_socket(write, tmp_path):
     script = (
         "import socket, sys, grpc, gramloom\n"
         "def refuse(*_, **__): raise SystemExit('network')\n"
-        "socket.socket.connect = socket.socket.bind = grpc.server = grpc.insecure_channel = refuse\n"
+        "socket.socket.connect = socket.socket.listen = grpc.server = grpc.insecure_channel = refuse\n"
         "print(gramloom.prepare(*sys.argv[1:], min_count=1, beam_options=['--runner=DirectRunner']))"
     )
     command = [sys.executable, "-c", script, write(zipf(50)), tmp_path / "out"]

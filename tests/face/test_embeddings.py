@@ -35,7 +35,10 @@ def test_neighbours_and_analogies_are_gensims(both):
 
 def test_word_pair_scores_are_gensims(both, write):
     ours, peer = both
-    lines = [f"W{n}\tw{n + 1}\t{round(3 * peer.similarity(f'w{n}', f'w{n + 1}')) + n % 3}" for n in range(200)]
+    lines = [
+        f"W{n}\tw{n + 1}\t{round(3 * peer.similarity(f'w{n}', f'w{n + 1}')) + n % 3}"
+        for n in range(200)
+    ]
     path = write("# ratings\n" + "\n".join([*lines, "w1\tabsent\t3"]))
     result = gramloom.evaluate(ours, path)
     assert (result.kind, result.used, result.total) == ("pairs", 200, 201)
@@ -88,7 +91,9 @@ def test_gensim_loads_the_export_exactly(cli, write, tmp_path, format):
 def test_query_commands(cli, trained, write):
     vectors = Embeddings.load(trained)
     best = vectors.similar("t2w0")[0]
-    assert cli("similar", trained, "t2w0", "--top=1").out == f"{best.token}\t{best.similarity:.4f}\n"
+    assert (
+        cli("similar", trained, "t2w0", "--top=1").out == f"{best.token}\t{best.similarity:.4f}\n"
+    )
     found = json.loads(cli("similar", trained / "model", "t2w0", "t3w0", "--json").out)
     assert [len(near) for near in found.values()] == [10, 10]
     answer = json.loads(cli("analogy", trained, "t0w0", "t0w1", "t4w0", "--json").out)[0]

@@ -46,7 +46,9 @@ def test_negatives_follow_the_noise_table_less_the_window(prepare):
 
 def test_windows_have_uniform_radii_over_the_kept_words_of_one_line(prepare):
     random = np.random.default_rng(0)
-    text = "".join(" ".join(f"w{w}" for w in random.permutation(90)[:40]) + "\n" for _ in range(400))
+    text = "".join(
+        " ".join(f"w{w}" for w in random.permutation(90)[:40]) + "\n" for _ in range(400)
+    )
     lines, radii = {}, []
     for row in triples_of(prepare(text, sample=0.004, window=3, order=1)):
         lines.setdefault(row["document"], []).append(row)
@@ -56,7 +58,9 @@ def test_windows_have_uniform_radii_over_the_kept_words_of_one_line(prepare):
         kept = [row["center"] for row in rows]
         assert len(kept) < 40
         for place, row in enumerate(rows):
-            windows = [kept[max(0, place - r) : place] + kept[place + 1 : place + r + 1] for r in (1, 2, 3)]
+            windows = [
+                kept[max(0, place - r) : place] + kept[place + 1 : place + r + 1] for r in (1, 2, 3)
+            ]
             radii.append(windows.index(row["context"]))
     assert stats.chisquare(np.bincount(radii)).pvalue > 0.001
 

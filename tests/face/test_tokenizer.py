@@ -5,7 +5,8 @@ import pytest
 import rjieba
 
 from gramloom.schemas.manifest import TokenizerSpec
-from gramloom.text.tokenizer import MAX_TOKEN_BYTES, Tokenizer
+from gramloom.text.tokenizer import Tokenizer
+from gramloom.text.tokens import MAX_TOKEN_BYTES
 
 AUTO = Tokenizer(TokenizerSpec(name="auto"))
 WHITESPACE = Tokenizer(TokenizerSpec(name="whitespace"))

@@ -39,7 +39,9 @@ def test_word2vec_rule_keeps_what_gensim_keeps(prepare):
     dataset = prepare(text, min_count=3, sample=0.002, subsample_rule="word2vec", order=1)
     rows = dataset.read(tables.VOCABULARY).to_pylist()
     assert {row["token"]: row["keep_probability"] for row in rows if row["keep_probability"]} == (
-        pytest.approx({word: peer.wv.get_vecattr(word, "sample_int") / 2**32 for word in peer.wv.index_to_key})
+        pytest.approx(
+            {word: peer.wv.get_vecattr(word, "sample_int") / 2**32 for word in peer.wv.index_to_key}
+        )
     )
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from gramloom import InputError
 from gramloom.pipelines import encode
-from gramloom.pipelines.reading import chunks
+from gramloom.reading import chunks
 from gramloom.schemas import tables
 from tests.corpora import content, counts, documents, zipf
 
@@ -39,7 +39,10 @@ def test_reads_as_the_clean_file(prepare, write, name, data, encoding, split_siz
 
 
 def test_latin_1(prepare):
-    assert counts(prepare("café thé".encode("latin-1"), encoding="latin-1")) == {"café": 1, "thé": 1}
+    assert counts(prepare("café thé".encode("latin-1"), encoding="latin-1")) == {
+        "café": 1,
+        "thé": 1,
+    }
 
 
 @pytest.mark.parametrize(
@@ -94,7 +97,9 @@ def test_folders_globs_and_repeats_are_read_once(prepare, write, tmp_path):
     assert prepare([tmp_path / "in"]).manifest.dropped.hidden_files == 1
 
 
-@pytest.mark.parametrize(("name", "message"), [("*.txt", "matches no files"), ("x", "does not exist")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("*.txt", "matches no files"), ("x", "does not exist")]
+)
 def test_missing_inputs(prepare, tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         prepare(tmp_path / name)

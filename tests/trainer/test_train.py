@@ -53,7 +53,9 @@ def test_the_loss_is_the_mean_over_predictions(prepare, tmp_path, model):
 
 def test_blocks_are_shuffled_across_shards_and_the_rate_falls_linearly():
     blocks = [Block(shard, group) for shard in range(10) for group in range(10)]
-    first, second = (lessons(blocks, epoch, TrainSettings(epochs=2, learning_rate=1)) for epoch in (0, 1))
+    first, second = (
+        lessons(blocks, epoch, TrainSettings(epochs=2, learning_rate=1)) for epoch in (0, 1)
+    )
     assert sorted(lesson.block for lesson in first) == blocks
     assert len({lesson.block.shard for lesson in first[:10]}) > 4
     assert [lesson.block for lesson in first] != [lesson.block for lesson in second]

@@ -1,39 +1,57 @@
-"""The weights in main memory, and the threads that train them."""
+"""Threads that train the weights where they lie."""
 
 from collections.abc import Iterable, Iterator
 
-from gramloom.arrays import Array
-from gramloom.schemas.settings import TrainSettings, available_cores
+import numpy as np
+
+from gramloom.sampling.triples import Triples
+from gramloom.schemas.settings import available_cores
 from gramloom.threads import map_ahead
 from gramloom.trainer.corpus import TrainingCorpus
-from gramloom.trainer.cpu.kernel import Scratch, Weights, train_block
-from gramloom.trainer.cpu.rows import RowLayout
+from gramloom.trainer.cpu.kernel import Pass, Scratch, train_block
+from gramloom.trainer.matrices import Matrices
+from gramloom.trainer.objective import Objective
 from gramloom.trainer.schedule import Lesson, Outcome
 
 
 class CpuDevice:
-    def __init__(self, corpus: TrainingCorpus, settings: TrainSettings) -> None:
-        self._corpus, self._settings = corpus, settings
-        self._threads = settings.threads or available_cores()
-        self._layout = layout = RowLayout.of(settings.dim)
-        self._weights = Weights(layout.zeros(corpus.rows), layout.zeros(corpus.rows), layout.panels)
+    def __init__(
+        self, corpus: TrainingCorpus, objective: Objective, matrices: Matrices, threads: int | None
+    ) -> None:
+        self._corpus, self._objective = corpus, objective
+        self._steps = CpuSteps(objective, matrices)
+        self._threads = threads or available_cores()
         self.name = f"cpu ({self._threads} thread{'s' * (self._threads > 1)})"
-
-    @property
-    def inputs(self) -> Array:
-        """The input vectors, [rows, dim], by word id."""
-        return self._layout.matrix(self._weights.inputs)
-
-    @property
-    def outputs(self) -> Array:
-        return self._layout.matrix(self._weights.outputs)
 
     def learn(self, lessons: Iterable[Lesson]) -> Iterator[Outcome]:
         return map_ahead(self._learn, lessons, self._threads)
 
+    def assess(self, triples: Triples, rate: float) -> Outcome:
+        return self._steps.frozen(triples, rate)
+
+    def upload(self) -> None:
+        """There is no copy of the matrices."""
+
+    def download(self) -> None:
+        """There is no copy of the matrices."""
+
     def _learn(self, lesson: Lesson) -> Outcome:
-        triples = self._corpus.triples(lesson.block, lesson.epoch)
-        scratch = Scratch.of(self._layout, triples.context.longest, 1 + triples.negatives.longest)
-        pooled = self._settings.model == "cbow"
-        loss, predictions = train_block(self._weights, scratch, triples, pooled, lesson.rates)
-        return Outcome(loss, predictions, len(triples.center))
+        triples = self._corpus.triples(lesson.block, lesson.epoch, noise=self._objective.noise)
+        held_out = self._corpus.is_held_out(triples.document)
+        return self._steps.take(triples, Pass(*lesson.rates, frozen=False, skipped=held_out))
+
+
+class CpuSteps:
+    def __init__(self, objective: Objective, matrices: Matrices) -> None:
+        self._objective, self._matrices = objective, matrices
+        self._longest_path = objective.paths.longest
+
+    def take(self, triples: Triples, how: Pass) -> Outcome:
+        matrices, targets = self._matrices, self._longest_path + triples.negatives.longest
+        scratch = Scratch.of(matrices.layout, max(triples.context.longest, 1), targets)
+        loss, predictions = train_block(matrices.panels, scratch, self._objective, triples, how)
+        return Outcome(loss, predictions, len(triples.center), blocks=1)
+
+    def frozen(self, triples: Triples, rate: float) -> Outcome:
+        """Only documents' rows change."""
+        return self.take(triples, Pass(rate, rate, True, np.zeros(len(triples.center), bool)))

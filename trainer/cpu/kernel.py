@@ -29,6 +29,7 @@ from gramloom.trainer.cpu.simd import (
     total,
     zeros_for,
 )
+from gramloom.trainer.objective import Objective
 
 STEP_PAIRS = 24
 """A step takes triples until it has this many scores."""
@@ -37,9 +38,20 @@ _AHEAD = 4  # Triples between asking memory for a row and needing it.
 
 
 class Weights(NamedTuple):
+    """Panel `p` of row `r` is element `r * panels + p`."""
+
     inputs: Array
     outputs: Array
     panels: int
+
+
+class Pass(NamedTuple):
+    """How to go through one block. `frozen` lets only the documents' rows change."""
+
+    first_rate: float
+    last_rate: float
+    frozen: bool
+    skipped: Array  # By triple.
 
 
 class Scratch(NamedTuple):
@@ -47,7 +59,7 @@ class Scratch(NamedTuple):
 
     shares: Array  # A `Share` for each triple.
     hidden: Array  # Copies of the input rows, or their means.
-    targets: Array  # The numbers of the output rows.
+    targets: Array  # The numbers of the output rows, negated where the label is 0.
     products: Array  # By pair: 16 values that add up to its score.
     signs: Array  # By pair: 1 for a label of 1, and -1 for a label of 0.
     slopes: Array  # By pair: the rate times the slope of the loss, downhill.
@@ -84,29 +96,32 @@ class Share(NamedTuple):
 
 @kernel
 def train_block(
-    weights: Weights, scratch: Scratch, triples: Triples, pooled: bool, rates: tuple[float, float]
+    weights: Weights, scratch: Scratch, objective: Objective, triples: Triples, how: Pass
 ) -> tuple[float, int]:
-    """The summed loss and the number of predictions. The rate moves from `rates[0]` to `[1]`."""
-    return _train_block(weights, scratch, triples, pooled, rates)
+    """The summed loss and the number of predictions."""
+    return _train_block(weights, scratch, objective, triples, how)
 
 
 @step
 def _train_block(
-    weights: Weights, scratch: Scratch, triples: Triples, pooled: bool, rates: tuple[float, float]
+    weights: Weights, scratch: Scratch, objective: Objective, triples: Triples, how: Pass
 ) -> tuple[float, int]:
     size, triple = len(triples.center), 0
     offsets, words = triples.context
-    loss, predictions, fall = 0.0, 0, (rates[0] - rates[1]) / size
+    loss, predictions, fall = 0.0, 0, (how.first_rate - how.last_rate) / size
     while triple < size:
-        rate = rates[0] - fall * triple
+        rate, document = how.first_rate - fall * triple, triples.document[triple]
         taken = rows = targets = pairs = 0
-        while triple < size and pairs < STEP_PAIRS:
-            _prefetch(weights, triples, min(triple + _AHEAD, size - 1))
-            sources = words[offsets[triple] : offsets[triple + 1]]
-            if len(sources):
-                width = _list_targets(scratch, triples, triple, targets)
-                share = Share(triple, rows, 1 if pooled else len(sources), targets, width, pairs)
-                _read_inputs(weights, scratch, sources, pooled, rows)
+        # A step stays in one document, so what a document learns alone never depends on another.
+        while triple < size and pairs < STEP_PAIRS and triples.document[triple] == document:
+            _prefetch(weights, objective, triples, min(triple + _AHEAD, size - 1))
+            context = words[offsets[triple] : offsets[triple + objective.words]]
+            if (len(context) or objective.documents) and not how.skipped[triple]:
+                width = _list_targets(scratch, objective, triples, triple, targets)
+                share = Share(
+                    triple, rows, 1 if objective.pooled else len(context), targets, width, pairs
+                )
+                _read_inputs(weights, scratch, objective, context, document, rows)
                 _score(weights, scratch, share)
                 for field, value in enumerate(share):
                     scratch.shares[taken, field] = value
@@ -115,11 +130,14 @@ def _train_block(
             triple += 1
         loss += _slopes(scratch, pairs, rate)
         predictions += rows
+        own_row = objective.word_rows + document if objective.documents else -1
         for index in range(taken):
             share = _share(scratch, index)
-            sources = words[offsets[share.triple] : offsets[share.triple + 1]]
-            _update_inputs(weights, scratch, share, sources)
-        for index in range(taken):
+            moving = objective.words and not how.frozen
+            context = words[offsets[share.triple] : offsets[share.triple + moving]]
+            if len(context) or objective.documents:
+                _update_inputs(weights, scratch, share, context, own_row)
+        for index in range(0 if how.frozen else taken):
             _update_outputs(weights, scratch, _share(scratch, index))
     return loss, predictions
 
@@ -131,39 +149,68 @@ def _share(scratch: Scratch, index: int) -> Share:
 
 
 @step
-def _prefetch(weights: Weights, triples: Triples, triple: int) -> None:
-    negatives, panels = triples.negatives, weights.panels
-    entering = triples.center[min(triple + 5, len(triples.center) - 1)]
+def _prefetch(weights: Weights, objective: Objective, triples: Triples, triple: int) -> None:
+    negatives, paths, panels = triples.negatives, objective.paths, weights.panels
+    center, entering = (
+        triples.center[triple],
+        triples.center[min(triple + 5, len(triples.center) - 1)],
+    )
+    end = paths.offsets[center + 1]
     for panel in range(panels):
-        prefetch(weights.inputs, entering * panels + panel)
-        prefetch(weights.outputs, triples.center[triple] * panels + panel)
-        for word in negatives.values[negatives.offsets[triple] : negatives.offsets[triple + 1]]:
-            prefetch(weights.outputs, word * panels + panel)
+        if objective.words:
+            prefetch(weights.inputs, entering * panels + panel)
+        if objective.noise:
+            prefetch(weights.outputs, center * panels + panel)
+            for word in negatives.values[negatives.offsets[triple] : negatives.offsets[triple + 1]]:
+                prefetch(weights.outputs, word * panels + panel)
+        else:  # The top of the tree is always at hand.
+            for node in paths.values[max(paths.offsets[center], end - 5) : end]:
+                prefetch(weights.outputs, abs(node) * panels + panel)
 
 
 @step
-def _list_targets(scratch: Scratch, triples: Triples, triple: int, first: int) -> int:
-    start, stop = triples.negatives.offsets[triple], triples.negatives.offsets[triple + 1]
-    scratch.targets[np.uint64(first)] = triples.center[triple]
-    for index in range(stop - start):
-        word = triples.negatives.values[np.uint64(start + index)]
-        scratch.targets[np.uint64(first + 1 + index)] = word
-    return int(1 + stop - start)
+def _list_targets(
+    scratch: Scratch, objective: Objective, triples: Triples, triple: int, first: int
+) -> int:
+    center, negatives, paths = triples.center[triple], triples.negatives, objective.paths
+    if objective.noise:
+        scratch.targets[np.uint64(first)] = center
+        noise = negatives.values[negatives.offsets[triple] : negatives.offsets[triple + 1]]
+        for index, word in enumerate(noise):
+            scratch.targets[np.uint64(first + 1 + index)] = -word
+        return 1 + len(noise)
+    path = paths.values[paths.offsets[center] : paths.offsets[center + 1]]
+    for index, node in enumerate(path):
+        scratch.targets[np.uint64(first + index)] = node
+    return len(path)
+
+
+@step
+def _target(scratch: Scratch, place: int) -> int:
+    return int(abs(scratch.targets[np.uint64(place)]))
 
 
 @step
 def _read_inputs(
-    weights: Weights, scratch: Scratch, sources: Array, pooled: bool, row: int
+    weights: Weights,
+    scratch: Scratch,
+    objective: Objective,
+    context: Array,
+    document: int,
+    row: int,
 ) -> None:
     panels = weights.panels
     for panel in range(panels):
-        if pooled:
+        if objective.pooled:
             summed = zeros_for(weights.inputs)
-            for word in sources:
+            if objective.documents:
+                summed = load(weights.inputs, (objective.word_rows + document) * panels + panel)
+            for word in context:
                 summed = summed + load(weights.inputs, word * panels + panel)
-            store(scratch.hidden, row * panels + panel, summed * (1 / len(sources)))
+            mean = summed * (1 / (len(context) + objective.documents))
+            store(scratch.hidden, row * panels + panel, mean)
         else:
-            for index, word in enumerate(sources):
+            for index, word in enumerate(context):
                 values = load(weights.inputs, word * panels + panel)
                 store(scratch.hidden, (row + index) * panels + panel, values)
 
@@ -184,14 +231,14 @@ def _score_rows(
     panels, pair = weights.panels, share.first_pair + row * share.targets
     one = load(scratch.hidden, (share.first_row + row) * panels + panel)
     two = load(scratch.hidden, (share.first_row + row + twin) * panels + panel)
-    sign = 1.0
     for column in range(share.targets):
-        target = scratch.targets[np.uint64(share.first_target + column)]
-        output = load(weights.outputs, target * panels + panel)
+        sign = 1.0 if scratch.targets[np.uint64(share.first_target + column)] > 0 else -1.0
+        output = load(
+            weights.outputs, _target(scratch, share.first_target + column) * panels + panel
+        )
         _add_product(scratch, pair + column, lane_dot(one, output), sign, panel)
         if twin:
             _add_product(scratch, pair + share.targets + column, lane_dot(two, output), sign, panel)
-        sign = -1.0
 
 
 @step
@@ -213,7 +260,9 @@ def _slopes(scratch: Scratch, pairs: int, rate: float) -> float:
 
 
 @step
-def _update_inputs(weights: Weights, scratch: Scratch, share: Share, sources: Array) -> None:
+def _update_inputs(
+    weights: Weights, scratch: Scratch, share: Share, sources: Array, document_row: int
+) -> None:
     """As in word2vec, each pooled row gets the whole gradient of the mean, not a share of it."""
     panels = weights.panels
     for panel in range(panels):
@@ -225,6 +274,8 @@ def _update_inputs(weights: Weights, scratch: Scratch, share: Share, sources: Ar
             one, _ = _input_changes(weights, scratch, share, panel, share.rows - 1, False)
             for word in sources[share.rows - 1 :]:
                 _add(weights.inputs, word * panels + panel, one)
+            if document_row >= 0:
+                _add(weights.inputs, document_row * panels + panel, one)
 
 
 @step
@@ -234,7 +285,7 @@ def _input_changes(
     one = two = zeros_for(weights.inputs)
     pair = share.first_pair + row * share.targets
     for column in range(share.targets):
-        target = scratch.targets[np.uint64(share.first_target + column)]
+        target = _target(scratch, share.first_target + column)
         output = load(weights.outputs, target * weights.panels + panel)
         one = one + scratch.slopes[np.uint64(pair + column)] * output
         if twin:
@@ -263,9 +314,9 @@ def _update_output_rows(
         one = one + scratch.slopes[np.uint64(pair)] * hidden
         if twin:
             two = two + scratch.slopes[np.uint64(pair + 1)] * hidden
-    _add(weights.outputs, scratch.targets[np.uint64(place)] * panels + panel, one)
+    _add(weights.outputs, _target(scratch, place) * panels + panel, one)
     if twin:
-        _add(weights.outputs, scratch.targets[np.uint64(place + 1)] * panels + panel, two)
+        _add(weights.outputs, _target(scratch, place + 1) * panels + panel, two)
 
 
 @step

@@ -23,14 +23,17 @@ class Source:
     size: int
     modified_ns: int | None
 
-    def fingerprint(self) -> InputFile:
-        return InputFile(path=str(self.location), size=self.size, modified_ns=self.modified_ns)
-
 
 @dataclass(frozen=True)
 class Corpus:
     sources: list[Source]
     hidden_files: int
+
+    def fingerprints(self) -> list[InputFile]:
+        return [
+            InputFile(path=str(source.location), size=source.size, modified_ns=source.modified_ns)
+            for source in self.sources
+        ]
 
 
 def find_inputs(inputs: Sequence[PathLike], outputs: Sequence[Location]) -> Corpus:

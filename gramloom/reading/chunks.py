@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from gramloom.pipelines.reading.inputs import Source
-from gramloom.pipelines.reading.splits import Extent, compression_of
+from gramloom.reading.inputs import Source
+from gramloom.reading.splits import Extent, compression_of
 from gramloom.schemas.errors import InputError
 
 MAX_RECORD_BYTES = 1 << 28
@@ -19,7 +19,17 @@ MAX_RECORD_BYTES = 1 << 28
 _LINE_END = re.compile(rb"\r\n?|\n")
 _LOOKAHEAD = 1 << 16  # A line is cut only if it runs on for longer than this.
 _LONGEST_BREAK = 4
-_COMPRESSED = {b"\x1f\x8b": ".gz", b"BZh91AY": ".bz2", b"\x28\xb5\x2f\xfd": ".zst"}
+_NOT_TEXT = {
+    b"\x1f\x8b": "holds compressed bytes, not text; give it a name that ends in .gz",
+    b"\x28\xb5\x2f\xfd": "holds compressed bytes, not text; give it a name that ends in .zst",
+    **{
+        b"BZh%d1AY" % n: "holds compressed bytes, not text; give it a name that ends in .bz2"
+        for n in range(10)
+    },
+    b"\xfd7zXZ": "is compressed with xz; unpack it, or use gzip, bzip2 or zstd",
+    b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save it as CSV",
+    b"PAR1\x15": "is Parquet; pass --format parquet",
+}
 
 Read = Callable[[int, int], bytes]
 """Takes a position and a size. It returns less only at the end."""
@@ -118,16 +128,18 @@ def decoded(file: pa.NativeFile, source: Source, encoding: str) -> pa.NativeFile
     return pa.transcoding_input_stream(file, encoding, "utf-8")
 
 
+def refuse_binary(start: bytes, source: Source) -> None:
+    """Gives a better reason than "not UTF-8" for the files that people most often misname."""
+    for magic, reason in _NOT_TEXT.items():
+        if start.startswith(magic):
+            raise InputError(f"{source.location} {reason}")
+
+
 def _chunk(read: Read, start: Cut, stop: Cut, consumed: int, source: Source) -> Chunk:
     data = read(start.position, stop.position - start.position)
     if start.position == 0:
         data = data.removeprefix(codecs.BOM_UTF8)
-        for magic, suffix in _COMPRESSED.items():
-            if data.startswith(magic):
-                raise InputError(
-                    f"{source.location} holds compressed bytes, not text; "
-                    f"give it a name that ends in {suffix}"
-                )
+        refuse_binary(data, source)
     return Chunk(data, start.inside_line, stop.inside_line, consumed)
 
 

@@ -1,0 +1,126 @@
+"""What every reader yields: records in corpus order, a few megabytes at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramloom.arrays import Array, Ragged, ranges, to_numpy
+
+ENCODING_HINT = "if the file is text in another encoding, name it with --encoding"
+
+
+class BadRecord(NamedTuple):
+    row: int
+    reason: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A row for each line of the file, so that a row's place is its line number.
+
+    A text is a string, or a list of ready-made tokens. It is empty where the record is bad, and on
+    `fillers`: lines that start no record, such as a header or the rest of a quoted field.
+    """
+
+    texts: pa.Array
+    files: list[tuple[int, int]]  # Which file each run of rows is from, and its length.
+    consumed: int
+    bad: list[BadRecord] = field(default_factory=list)
+    ids: pa.Array | None = None
+    fillers: Sequence[int] = ()
+    continues: bool = False  # The first text goes on from the batch before.
+    open_ended: bool = False  # The last text goes on in the next batch.
+
+    def screened(self, content: Callable[[int], bytes]) -> "Batch":
+        """With missing texts and ids, and texts that hold a NUL, turned into bad records."""
+        faults = {"the text is missing or null": self.texts.is_null()}
+        if self.ids is not None:
+            faults["the id is missing or empty"] = pc.equal(self.ids, "").fill_null(True)
+        if pa.types.is_string(self.texts.type) and not Ragged.of_strings(self.texts).values.all():
+            faults[f"it holds a NUL byte; {ENCODING_HINT}"] = pc.match_substring(self.texts, "\0")
+        bad, blank = list(self.bad), np.zeros(len(self.texts), bool)
+        blank[[*self.fillers, *(record.row for record in bad)]] = True
+        for reason, found in faults.items():
+            rows = np.flatnonzero(to_numpy(found.fill_null(False)) & ~blank)
+            bad += [BadRecord(row, reason, content(row)) for row in rows.tolist()]
+            blank[rows] = True
+        if not blank.any():
+            return self
+        nothing = pa.scalar("" if pa.types.is_string(self.texts.type) else [], self.texts.type)
+        return replace(self, texts=pc.if_else(blank, nothing, self.texts), bad=sorted(bad))
+
+
+def origins(
+    files: Sequence[tuple[str, int]], first_line: int, rows: Array
+) -> tuple[pa.Array, Array]:
+    """The file and line of some rows. Only a batch's first file can have begun in an earlier one."""
+    paths, runs = zip(*files, strict=True)
+    starts = np.ones(len(runs), np.int64)
+    starts[0] = first_line
+    return pa.array(paths).take(np.repeat(np.arange(len(runs)), runs)[rows]), ranges(
+        starts, np.array(runs)
+    )[rows]
+
+
+def line_ids(files: pa.Array, lines: Array) -> pa.Array:
+    """What a document is called when it has no id of the user's."""
+    return pc.binary_join_element_wise(files, pa.array(lines).cast(pa.string()), ":")
+
+
+def as_strings(raw: pa.Array) -> tuple[pa.Array, list[BadRecord]]:
+    """Bytes as strings. Those that are not UTF-8 are left empty and listed."""
+    with suppress(pa.ArrowInvalid):
+        return raw.cast(pa.string()), []
+    values, bad = raw.to_pylist(), []
+    for row, value in enumerate(values):
+        try:
+            (value or b"").decode()
+        except UnicodeDecodeError as error:
+            reason = f"byte {error.start + 1} (0x{value[error.start]:02x}) is not UTF-8"
+            bad.append(BadRecord(row, f"{reason}; {ENCODING_HINT}", value))
+            values[row] = b""
+    return pa.array(values, pa.string()), bad
+
+
+def coalesce(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+    """Joins the batches of small files, so that later stages never see a crowd of tiny items."""
+    held: list[Batch] = []
+    held_bytes = 0
+    for batch in batches:
+        if held and (held_bytes >= size or not _can_follow(held[-1], batch)):
+            yield _join(held)
+            held, held_bytes = [], 0
+        held.append(batch)
+        held_bytes += batch.texts.nbytes
+    if held:
+        yield _join(held)
+
+
+def _can_follow(last: Batch, batch: Batch) -> bool:
+    return batch.files[0][0] != last.files[-1][0] and batch.texts.type == last.texts.type
+
+
+def _join(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    bad, fillers, rows = [], [], 0
+    for batch in batches:
+        bad += [record._replace(row=rows + record.row) for record in batch.bad]
+        fillers += [rows + row for row in batch.fillers]
+        rows += len(batch.texts)
+    return replace(
+        batches[0],
+        texts=pa.concat_arrays([batch.texts for batch in batches]),
+        files=[run for batch in batches for run in batch.files],
+        consumed=sum(batch.consumed for batch in batches),
+        bad=bad,
+        ids=None if batches[0].ids is None else pa.concat_arrays([b.ids for b in batches]),
+        fillers=fillers,
+        open_ended=batches[-1].open_ended,
+    )

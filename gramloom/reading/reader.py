@@ -1,0 +1,72 @@
+"""One way in for every format."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gramloom.reading.batches import Batch, coalesce
+from gramloom.reading.chunks import Chunker
+from gramloom.reading.delimited import read_delimited
+from gramloom.reading.inputs import Source
+from gramloom.reading.jsonl import read_jsonl
+from gramloom.reading.parquet import read_parquet
+from gramloom.reading.splits import Extent, format_of
+from gramloom.reading.text import read_text
+from gramloom.schemas.errors import InputError
+from gramloom.schemas.settings import ReadSettings
+
+_NEVER = b"(?!)"
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`breaks` is a pattern for where a giant line of plain text may be cut."""
+
+    settings: ReadSettings
+    size: int
+    breaks: bytes = _NEVER
+    max_bad_records: int | None = None  # None where the command has no such flag.
+
+    def read(self, extents: Sequence[Extent]) -> Iterator[Batch]:
+        return coalesce(self._counting_bad(extents), self.size)
+
+    def read_all(self, sources: Sequence[Source]) -> Iterator[Batch]:
+        return self.read([Extent(file, s, 0, s.size) for file, s in enumerate(sources)])
+
+    def too_many_bad(self, file: str, line: int, reason: str) -> InputError:
+        advice = {None: "", 0: ". To set such records aside, use --max-bad-records"}.get(
+            self.max_bad_records,
+            f". There are more bad records than --max-bad-records {self.max_bad_records}",
+        )
+        return InputError(f"{file}, line {line}: {reason}{advice}")
+
+    def _counting_bad(self, extents: Sequence[Extent]) -> Iterator[Batch]:
+        """Stops at once if these extents alone have too many bad records."""
+        allowed = self.max_bad_records or 0
+        for extent in extents:
+            lines = 0
+            for batch in self._batches(extent):
+                if len(batch.bad) > allowed:
+                    record = batch.bad[allowed]
+                    line = self._lines_before(extent) + lines + record.row + 1
+                    raise self.too_many_bad(str(extent.source.location), line, record.reason)
+                allowed -= len(batch.bad)
+                lines += len(batch.texts) - batch.open_ended
+                yield batch
+
+    def _lines_before(self, extent: Extent) -> int:
+        starts = range(0, extent.start, self.size)
+        parts = (Extent(0, extent.source, at, min(at + self.size, extent.start)) for at in starts)
+        return sum(len(b.texts) - b.open_ended for part in parts for b in self._batches(part))
+
+    def _batches(self, extent: Extent) -> Iterator[Batch]:
+        settings, format_ = self.settings, format_of(extent.source, self.settings)
+        chunker = Chunker(
+            self.size, settings.encoding, self.breaks if format_ == "text" else _NEVER
+        )
+        if format_ == "text":
+            return read_text(extent, chunker)
+        if format_ == "jsonl":
+            return read_jsonl(extent, chunker, settings)
+        if format_ == "parquet":
+            return read_parquet(extent, chunker, settings)
+        return read_delimited(extent, chunker, settings, "\t" if format_ == "tsv" else ",;\t|")

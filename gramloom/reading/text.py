@@ -1,0 +1,37 @@
+"""Plain text: a record on each line."""
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramloom.reading.batches import Batch, as_strings
+from gramloom.reading.chunks import Chunker
+from gramloom.reading.splits import Extent
+
+
+def read_text(extent: Extent, chunker: Chunker) -> Iterator[Batch]:
+    for chunk in chunker.chunks(extent):
+        lines = split_lines(chunk.data)
+        texts, bad = as_strings(lines)
+        batch = Batch(
+            texts,
+            [(extent.file, len(texts))],
+            chunk.consumed,
+            bad,
+            continues=chunk.continues,
+            open_ended=chunk.open_ended,
+        )
+        # Most chunks are clean, and this is the quickest way to know.
+        yield batch.screened(bytes_of(lines)) if b"\0" in chunk.data else batch
+
+
+def split_lines(data: bytes) -> pa.Array:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    lines = pc.split_pattern(pa.array([data], pa.binary()), b"\n").values
+    return lines[:-1] if data.endswith(b"\n") else lines
+
+
+def bytes_of(lines: pa.Array) -> Callable[[int], bytes]:
+    return lambda row: lines[row].as_py()

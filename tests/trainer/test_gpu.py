@@ -1,0 +1,162 @@
+"""The GPU path without a GPU: its steps against autograd, its draws, and its schedule."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import gramloom
+from gramloom import Embeddings
+from gramloom.trainer import devices, embedding
+from gramloom.trainer.corpus import TrainingCorpus
+from gramloom.trainer.gpu import feed, softmax
+from gramloom.trainer.gpu.device import TorchDevice
+from gramloom.trainer.gpu.step import Rows, plain_step
+from gramloom.trainer.gpu.stream import Stream
+from gramloom.trainer.gpu.tiles import TRIPLES, Tiler
+from gramloom.trainer.schedule import Lesson
+from tests.corpora import nearest_share_topics, topics, zipf
+from tests.oracles.autograd import autograd_step
+from tests.trainer.steps import MODELS, RATE, as_triples, assert_step, world
+
+CPU = torch.device("cpu")
+
+
+def ragged_tiles(objective):
+    """64 triples with every kind of window, few distinct words, and a held-out document."""
+    random, rows, lefts = np.random.default_rng(0), [], []
+    for document, size in [(0, 1), (0, 27), (1, 2), (2, 9), (1, 25)]:
+        words = random.integers(3, 16, size).tolist()
+        for place, radius in enumerate(random.integers(1, 6, size)):
+            before = words[max(0, place - radius) : place]
+            context = before + words[place + 1 : place + 1 + radius]
+            rows.append((document, words[place], context, random.integers(3, 16, 2).tolist()))
+            lefts.append(len(before))
+    triples = as_triples(rows, lefts)
+    stream = Stream.of(triples, triples.document == 2, CPU)
+    tiles = Tiler(objective, 5, 5, CPU).cut(stream, torch.Generator().manual_seed(0))
+    pools = [[row[3][0] for row in rows[at : at + TRIPLES]] for at in (0, TRIPLES)]
+    return tiles, [(*row[:3], pools[n // TRIPLES]) for n, row in enumerate(rows) if row[0] != 2]
+
+
+def as_rows(matrix):
+    return Rows(torch.tensor(matrix), torch.ones(len(matrix)))
+
+
+@pytest.mark.parametrize("loss", ["negative", "hierarchical", "softmax"])
+@pytest.mark.parametrize("model", MODELS)
+def test_the_plain_steps_equal_autograd(model, loss, monkeypatch):
+    monkeypatch.setattr(softmax, "_SCORES_AT_A_TIME", 400)  # Several chunks of the vocabulary.
+    objective, matrices = world(model, loss, 20, 0.5)
+    tiles, rows = ragged_tiles(objective)
+    expected = autograd_step(
+        matrices.inputs, matrices.outputs, rows, objective, loss, RATE, 5 / TRIPLES
+    )
+    inputs, outputs = as_rows(matrices.inputs), as_rows(matrices.outputs)
+    found = (softmax.softmax_step if loss == "softmax" else plain_step)(
+        inputs, outputs, tiles, RATE
+    )
+    assert_step((found, inputs.values, outputs.values), expected, 1)
+    used = [len(row[2]) * objective.words + objective.documents for row in rows]
+    assert tiles.predictions() == (np.count_nonzero(used) if objective.pooled else sum(used))
+
+
+@pytest.mark.parametrize("loss", ["negative", "hierarchical"])
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("dim", "programs"), [(5, 3), (100, 1)])
+def test_the_interpreted_kernel_equals_the_plain_step(model, loss, dim, programs):
+    from gramloom.trainer.gpu.kernel import fused_steps
+
+    objective, matrices = world(model, loss, dim, 0.3)
+    tiles, _ = ragged_tiles(objective)
+    inputs, outputs = as_rows(matrices.inputs), as_rows(matrices.outputs)
+    inputs.limits[::3], outputs.limits[::2] = 0.1, 0.05
+    into = inputs.values.clone(), outputs.values.clone()
+    found = fused_steps(inputs, outputs, tiles, (RATE, RATE), programs, into)
+    expected = plain_step(inputs, outputs, tiles, RATE)
+    assert_step((found, *into), (float(expected), inputs.values, outputs.values), 1)
+
+
+def test_the_kernel_reaches_rows_past_two_to_the_31_elements():
+    from gramloom.trainer.gpu.kernel import fused_steps
+
+    objective, matrices = world("skipgram", "negative", 128, 0.3)
+    tiles, _ = ragged_tiles(objective)
+    far, shift = np.zeros((2**24 + 16, 128), np.float32), 2**24  # Untouched pages take no memory.
+    far[shift:] = matrices.inputs[:16]
+    inputs, outputs = as_rows(matrices.inputs[:16]), as_rows(matrices.outputs)
+    moved = tiles._replace(sources=torch.where(tiles.sources >= 0, tiles.sources + shift, -1))
+    rows = Rows(torch.from_numpy(far), torch.ones(len(far)))
+    fused_steps(rows, as_rows(matrices.outputs), moved.part(slice(1)), (RATE, RATE), 1)
+    plain_step(inputs, outputs, tiles.part(slice(1)), RATE)
+    np.testing.assert_allclose(far[shift:], inputs.values, atol=1e-4)
+
+
+def test_the_kernel_compiles_for_real_gpus_without_spills(monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET")
+    command = [sys.executable, "-m", "benchmarks.gpu_compile"]
+    lines = subprocess.run(
+        command, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout.splitlines()
+    spilt = [line.split("|")[-2].strip() for line in lines if line.startswith("| sm_")]
+    assert spilt == ["0"] * 12
+
+
+@pytest.mark.parametrize("room", [0, 30_000, 2**30])
+def test_the_device_draws_the_stored_triples(prepare, room):
+    text = zipf(1500, 3000, length=(1, 30))
+    stored, drawn = (
+        TrainingCorpus(prepare(text, sample=0.002, order=1, draws=n, seed=7)) for n in (2, 0)
+    )
+    feeds = [feed.Feed(corpus, CPU, room, 2) for corpus in (stored, drawn)]
+    for epoch in (0, 1):
+        lessons = [Lesson(epoch, block, (1, 1)) for block in stored.blocks[::-1]]
+        (_, ours), (_, theirs) = (next(each.batches(lessons)) for each in feeds)
+        for name in ("center", "document", "left", "right", "active"):
+            assert torch.equal(getattr(ours, name), getattr(theirs, name))
+        assert 0.85 < (ours.negative == theirs.negative).float().mean() < 1
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """`train` with the GPU's schedule, each wave of updates computed from one snapshot."""
+    monkeypatch.setattr(embedding, "open_device", TorchDevice)
+
+
+@pytest.mark.parametrize("loss", ["negative", "hierarchical"])
+@pytest.mark.parametrize("model", ["skipgram", "cbow"])
+@pytest.mark.parametrize("tokens", [5_000, 100_000])
+def test_the_gpu_schedule_is_stable_on_fifty_words(
+    simulated, prepare, tmp_path, tokens, model, loss
+):
+    settings = {"model": model, "loss": loss, "epochs": 2 if tokens > 5000 else 5, "dim": 24}
+    model = gramloom.train(prepare(topics(tokens), order=1), tmp_path / "m", **settings)
+    assert "torch" in model.manifest.device
+    assert np.linalg.norm(Embeddings.load(model).vectors, axis=1).max() < 20
+    assert nearest_share_topics(Embeddings.load(model))
+
+
+def test_cuda_without_a_gpu_or_torch_fails_at_once(cli, trained, tmp_path, monkeypatch, caplog):
+    command = ("train", trained, "--out", tmp_path / "m", "--epochs=1")
+    monkeypatch.setattr(devices, "count_gpus", lambda: 0)
+    result = cli(*command, "--device=cuda")
+    assert (result.code, "no NVIDIA GPU" in result.err) == (2, True)
+    monkeypatch.setattr(devices, "count_gpus", lambda: 1)
+    monkeypatch.setattr(devices, "has_torch", lambda: False)
+    assert "`torch` extra" in cli(*command, "--device=cuda").err
+    assert "--loss softmax needs torch" in cli(*command, "--loss=softmax").err
+    with caplog.at_level("INFO", "gramloom"):
+        assert cli(*command).code == 0
+    assert "a GPU sits idle: torch is not installed" in caplog.text
+    assert "training skipgram on cpu" in caplog.text
+
+
+def test_weights_that_cannot_fit_fail_at_once(cli, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "count_gpus", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**30, 2**30))
+    result = cli("train", trained, "--out", tmp_path / "m")
+    assert result.code == 2
+    assert "the GPU has free (try --device cpu) 1.0 GiB" in result.err

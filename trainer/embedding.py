@@ -1,0 +1,92 @@
+"""Word and document vectors in training: every model but the NNLM."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from gramloom.arrays import Array
+from gramloom.schemas import tables
+from gramloom.schemas.folders import Model
+from gramloom.schemas.manifest import Shard
+from gramloom.schemas.settings import TrainSettings
+from gramloom.schemas.storage import Location
+from gramloom.schemas.tables import FIRST_WORD
+from gramloom.trainer.corpus import TrainingCorpus
+from gramloom.trainer.devices import open_device
+from gramloom.trainer.matrices import Matrices, row_slices
+from gramloom.trainer.objective import Objective
+from gramloom.trainer.schedule import Lesson, Outcome, rate_at
+from gramloom.trainer.vectors import VectorWriter
+from gramloom.trainer.warm_start import WarmStart
+
+log = logging.getLogger(__name__)
+
+
+class EmbeddingLearner:
+    def __init__(
+        self, place: str, corpus: TrainingCorpus, settings: TrainSettings, previous: Model | None
+    ) -> None:
+        self._corpus, self._settings = corpus, settings
+        self._objective = objective = Objective.of(settings, corpus.counts)
+        documents = corpus.dataset.manifest.totals.documents * objective.documents
+        self.matrices = Matrices.zeros(settings.dim, corpus.rows, documents)
+        self.matrices.randomize(settings.seed)
+        self._warm_start = previous and WarmStart(previous, corpus.vocabulary, settings)
+        if self._warm_start:
+            self._warm_start.carry_over(self.matrices)
+        self._device = open_device(place, corpus, objective, self.matrices, settings)
+        self.device_name = self._device.name
+
+    def start(self) -> None:
+        self._device.upload()
+
+    def learn(self, lessons: Iterable[Lesson]) -> Iterator[Outcome]:
+        return self._device.learn(lessons)
+
+    def held_out_loss(self, epoch: int) -> float | None:
+        """Word models meet one draw every time. Documents learn here, so they need fresh ones."""
+        corpus, objective = self._corpus, self._objective
+        triples = corpus.sampler.draw(
+            corpus.held_out, epoch * objective.documents, noise=objective.noise
+        )
+        if not len(triples.center):
+            return None
+        return self._device.assess(triples, rate_at(epoch + 0.5, self._settings)).mean_loss
+
+    def uses_stored_triples(self, epoch: int) -> bool:
+        return self._corpus.is_stored(epoch)
+
+    def state(self) -> Sequence[Array]:
+        self._device.download()
+        return self.matrices.inputs, self.matrices.outputs
+
+    def write(self, root: Location) -> list[Shard]:
+        (inputs, outputs), rows = self.state(), self._corpus.rows
+        writer = VectorWriter(root, self._settings)
+        if self._objective.documents and (
+            empty := self.matrices.clear_untrained(self._settings.seed, rows)
+        ):
+            log.warning("%d documents had no word to learn from; their vectors are zero", empty)
+        if not self._objective.words:
+            self._stand_in_for_words()
+        if self._warm_start:
+            self._warm_start.align(self.matrices)
+        words = self._corpus.vocabulary.select(["id", "token", "count"])[FIRST_WORD:]
+        shards = writer.write(tables.EMBEDDINGS, inputs[FIRST_WORD:rows], [words])
+        shards += writer.write(tables.weights("outputs"), outputs)
+        if self._objective.documents:
+            names = self._corpus.dataset.stream(tables.DOCUMENTS, ["document_id"])
+            shards += writer.write(tables.DOCUMENT_VECTORS, inputs[rows:], names)
+        return shards
+
+    def _stand_in_for_words(self) -> None:
+        """PV-DBOW has no input words: a word gets the direction that makes a document predict it."""
+        (offsets, nodes), inputs = self._objective.paths, self.matrices.inputs
+        lengths = np.diff(offsets)
+        inputs[: len(lengths)] = 0
+        for depth in range(lengths.max()):
+            for part in row_slices(self.matrices.outputs):
+                words = part.start + np.flatnonzero(lengths[part] > depth)
+                node = nodes[offsets[words] + depth]
+                inputs[words] += np.sign(node)[:, None] * self.matrices.outputs[np.abs(node)]

@@ -1,0 +1,53 @@
+"""One SGD step on some tiles under the exact softmax over all trained words."""
+
+import torch
+from torch import Tensor
+
+from gramloom.schemas.tables import FIRST_WORD
+from gramloom.trainer.gpu.step import Rows
+from gramloom.trainer.gpu.tiles import Tiles
+
+_SCORES_AT_A_TIME = 1 << 23
+
+
+def softmax_step(inputs: Rows, outputs: Rows, tiles: Tiles, rate: float) -> Tensor:
+    """The loss of one prediction is log(sum of exp(score)) less the true word's score."""
+    sources, centers = tiles.sources.clamp(min=0).long(), tiles.targets[:, 0].long()
+    x, y, member = inputs.values[sources], outputs.values[centers], tiles.membership()
+    if tiles.pooled:
+        size = member.sum(2, keepdim=True)
+        hidden = member @ x / size.clamp(min=1)
+        weight = torch.diag_embed((size[..., 0] > 0).float())
+    else:  # A context word predicts several centres, and one softmax serves them all.
+        hidden, weight = x, member.mT
+    back, forward = weight @ y, weight.mT @ hidden
+    loss = -(hidden * back).sum().double()
+
+    flat, uses = hidden.flatten(0, 1), weight.sum(2).flatten()
+    totals, expected = _log_totals_and_means(flat, outputs.values[FIRST_WORD:])
+    loss += (uses * totals).sum()
+    back -= (uses[:, None] * expected).view_as(back)
+    inputs.descend(sources, member.mT @ back if tiles.pooled else back, rate)
+    for words in _chunks(len(flat), FIRST_WORD, len(outputs.values)):
+        shares = (outputs.values[words] @ flat.T).sub_(totals).exp_()
+        steps = shares @ (uses[:, None] * flat) * outputs.limits[words].clamp(max=rate)[:, None]
+        outputs.values[words] -= steps
+    outputs.descend(centers, forward, rate)
+    return loss
+
+
+def _log_totals_and_means(hidden: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
+    """For each hidden row: log(sum of exp(score)), and the mean word vector under the softmax."""
+    totals, means = hidden.new_full((len(hidden),), -torch.inf), torch.zeros_like(hidden)
+    for part in _chunks(len(hidden), 0, len(words)):
+        scores = hidden @ words[part].T
+        merged = torch.logaddexp(totals, scores.logsumexp(1))
+        means *= (totals - merged).exp()[:, None]
+        means += scores.sub_(merged[:, None]).exp_() @ words[part]
+        totals = merged
+    return totals, means
+
+
+def _chunks(rows: int, start: int, stop: int) -> list[slice]:
+    step = max(1, _SCORES_AT_A_TIME // rows)
+    return [slice(first, first + step) for first in range(start, stop, step)]
