@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The CPU build is enough for the tests, and is a tenth of the size where pip can find it.
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test test-install lint bench clean
+.PHONY: install demo test test-install lint bench gpu-check gpu-kit clean
 
 install: .venv/.base
 
@@ -28,6 +28,20 @@ SUITE ?= main_job
 bench: .venv/.dev
 	$(if $(CORPUS),,$(error name a corpus: make bench CORPUS=path/to/text.txt))
 	$(BIN)/python -m benchmarks.$(SUITE) "$(CORPUS)" $(FLAGS)
+
+# On a GPU host: make gpu-check DATASET=folder [FLAGS="--eval FOLDER"]. It installs nothing, and
+# uses the environment that is there. `make gpu-kit` first, if that one lacks our small dependencies.
+gpu-check:
+	$(if $(DATASET),,$(error name a dataset: make gpu-check DATASET=path/to/dataset))
+	PYTHONPATH=.:build/gpu-kit $(PYTHON) -m benchmarks.gpu_check "$(DATASET)" $(FLAGS)
+
+# Where there is a network: fetches what a host with torch, Numba and pyarrow may still lack.
+# KIT_PYTHON is that host's version of Python.
+KIT_PYTHON ?= 3.12
+gpu-kit:
+	rm -rf build/gpu-kit
+	$(PYTHON) -m pip install --quiet --target build/gpu-kit --python-version $(KIT_PYTHON) \
+		--only-binary :all: --no-compile "cyclopts>=5,<6" "pydantic>=2.11,<3" tqdm xxhash
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gramloom
-from gramloom.pipelines.ngrams import kneser_ney
+from gramloom.pipelines.ngrams import count, kneser_ney
 from gramloom.pipelines.ngrams.counts import Counts, merge
 from gramloom.schemas import tables
 from tests.corpora import content, spellings, zipf
@@ -117,12 +117,23 @@ def test_tables_do_not_depend_on_the_split_size(prepare):
 
 
 @pytest.mark.parametrize("line", ["{} {} {}", "of the of the {} of the {} of the {}"])
-def test_hot_words_and_phrases_do_not_make_large_partitions(prepare, line):
-    """`<s>` is a quarter of a query log; here `of the` is a third of the text."""
-    text = "".join(line.format(*row.split()) + "\n" for row in zipf(6000, 5000, 3).splitlines())
-    dataset = prepare(text, order=3, split_size=4000, draws=0)
-    assert max(shard.rows for shard in dataset.shards(tables.ngrams(3))) < 2500
-    assert len(dataset.shards(tables.ngrams(3))) > 10
+def test_hot_words_and_phrases_do_not_make_partitions_grow(prepare, monkeypatch, line):
+    """`<s>` is a quarter of a query log, and `of the` a third of the other text."""
+    sizes, merge_stream = [], count.merge_stream
+
+    def measuring(parts, limit):
+        parts = list(parts)
+        sizes.append(sum(part.size for part in parts))
+        return merge_stream(parts, limit)
+
+    monkeypatch.setattr(count, "merge_stream", measuring)
+    for lines in (1500, 9000):
+        text = "".join(
+            line.format(*row.split()) + "\n" for row in zipf(lines, 5000, 3).splitlines()
+        )
+        prepare(text, order=3, split_size=4000, draws=0)
+    assert len(sizes) > 30
+    assert max(sizes) < 1.6 * 4000 / 5
 
 
 @pytest.mark.parametrize("largest", [3, 2**27])

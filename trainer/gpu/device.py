@@ -14,7 +14,7 @@ from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.gpu.feed import Feed
 from gramloom.trainer.gpu.host import describe_place, limit_threads
 from gramloom.trainer.gpu.softmax import softmax_step
-from gramloom.trainer.gpu.stability import plan_stability
+from gramloom.trainer.gpu.stability import MOST_TILES, plan_stability
 from gramloom.trainer.gpu.step import Rows, plain_step
 from gramloom.trainer.gpu.stream import Stream, moved
 from gramloom.trainer.gpu.tiles import Tiler, Tiles
@@ -52,7 +52,7 @@ class TorchDevice:
         self._place, self._matrices, self._settings = torch.device(place), matrices, settings
         self._word_rows, drawing = objective.word_rows, corpus.dataset.manifest.settings
         limit_threads(settings.threads)
-        spare = 0
+        spare, programs = 0, MOST_TILES
         if place == "cuda":
             free, needed = (
                 torch.cuda.mem_get_info()[0],
@@ -60,8 +60,10 @@ class TorchDevice:
             )
             require_room(needed + _WORKING_BYTES, free, "the GPU has free (try --device cpu)")
             spare = (free - needed - _WORKING_BYTES) // 2
+            # One program fills a multiprocessor's registers.
+            programs = torch.cuda.get_device_properties(self._place).multi_processor_count
         documents = len(matrices.inputs) - objective.word_rows
-        self.in_flight, *limits = plan_stability(corpus, objective, settings, documents)
+        self.in_flight, *limits = plan_stability(corpus, objective, settings, documents, programs)
         self.inputs, self.outputs = (
             Rows(torch.from_numpy(matrix).to(place).contiguous(), torch.from_numpy(limit).to(place))
             for matrix, limit in zip((matrices.inputs, matrices.outputs), limits, strict=True)

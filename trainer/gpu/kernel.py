@@ -62,21 +62,21 @@ def constants(dim: int, slots: int, pooled: bool, noise: bool) -> dict[str, Any]
 
 @triton.jit(do_not_specialize=["count", "groups"])  # type: ignore[untyped-decorator]
 def step_kernel(
-    inputs: Any,
-    input_limits: Any,
-    outputs: Any,
-    output_limits: Any,
-    new_inputs: Any,
-    new_outputs: Any,
-    sources: Any,
-    spans: Any,
-    targets: Any,
-    losses: Any,
-    count: Any,
-    groups: Any,
-    first_rate: Any,
-    fall: Any,
-    noise_weight: Any,
+    inputs: tl.tensor,
+    input_limits: tl.tensor,
+    outputs: tl.tensor,
+    output_limits: tl.tensor,
+    new_inputs: tl.tensor,
+    new_outputs: tl.tensor,
+    sources: tl.tensor,
+    spans: tl.tensor,
+    targets: tl.tensor,
+    losses: tl.tensor,
+    count: tl.tensor,
+    groups: tl.tensor,
+    first_rate: tl.tensor,
+    fall: tl.tensor,
+    noise_weight: tl.tensor,
     DIM: tl.constexpr,
     CHUNK: tl.constexpr,
     SLOTS: tl.constexpr,
@@ -137,7 +137,9 @@ def step_kernel(
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def _gather(matrix: Any, rows: Any, start: Any, DIM: tl.constexpr, CHUNK: tl.constexpr) -> Any:
+def _gather(
+    matrix: tl.tensor, rows: tl.tensor, start: tl.tensor, DIM: tl.constexpr, CHUNK: tl.constexpr
+) -> tl.tensor:
     across = start + tl.arange(0, CHUNK)[None, :]
     real = (rows[:, None] >= 0) & (across < DIM)
     return tl.load(matrix + rows[:, None] * DIM + across, real, 0.0, cache_modifier=".cg")
@@ -145,7 +147,12 @@ def _gather(matrix: Any, rows: Any, start: Any, DIM: tl.constexpr, CHUNK: tl.con
 
 @triton.jit  # type: ignore[untyped-decorator]
 def _scatter(
-    matrix: Any, rows: Any, start: Any, change: Any, DIM: tl.constexpr, CHUNK: tl.constexpr
+    matrix: tl.tensor,
+    rows: tl.tensor,
+    start: tl.tensor,
+    change: tl.tensor,
+    DIM: tl.constexpr,
+    CHUNK: tl.constexpr,
 ) -> None:
     across = start + tl.arange(0, CHUNK)[None, :]
     real = (rows[:, None] >= 0) & (across < DIM)
@@ -153,12 +160,14 @@ def _scatter(
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def _rates(limits: Any, rows: Any, rate: Any) -> Any:
+def _rates(limits: tl.tensor, rows: tl.tensor, rate: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.load(limits + rows, rows >= 0, 0.0), rate)
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def _membership(span: Any, slot: Any, triple: Any, TRIPLES: tl.constexpr) -> Any:
+def _membership(
+    span: tl.tensor, slot: tl.tensor, triple: tl.tensor, TRIPLES: tl.constexpr
+) -> tl.tensor:
     first, end = tl.load(span + triple)[None, :], tl.load(span + TRIPLES + triple)[None, :]
     own = tl.load(span + 2 * TRIPLES + triple)[None, :]
     extra = tl.load(span + 3 * TRIPLES + triple)[None, :]
@@ -167,7 +176,7 @@ def _membership(span: Any, slot: Any, triple: Any, TRIPLES: tl.constexpr) -> Any
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def _logistic(scores: Any, sign: Any, weight: Any) -> Any:
+def _logistic(scores: tl.tensor, sign: tl.tensor, weight: tl.tensor) -> tl.tensor:
     """The weighted slope of each score, downhill, and the summed loss."""
     margin = scores * sign[None, :]
     small = tl.exp(-tl.abs(margin))

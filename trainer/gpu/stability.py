@@ -16,12 +16,14 @@ from gramloom.trainer.gpu.tiles import TRIPLES
 from gramloom.trainer.objective import Objective
 
 MOST_TILES = 256
-"""In flight at once: about two for each multiprocessor of a large GPU."""
+"""In flight at once, on a GPU with this many multiprocessors or more."""
 
 _SOFTMAX_TILES = 32
 _WAVES_PER_EPOCH = 512  # A small corpus still needs many steps.
 _TRIPLES_PER_WORD = 2  # In a small vocabulary every row is hot.
-_BUDGET = 7.5  # A row's rate times the scores that it is part of in one wave.
+# The most that a row's rate, times the scores that it is part of, may come to: for the scores that
+# it can expect in one wave, and for those that a single occurrence brings, which saturate together.
+_WAVE_BUDGET, _OCCURRENCE_BUDGET = 1.0, 10.0
 
 
 class Stability(NamedTuple):
@@ -31,12 +33,13 @@ class Stability(NamedTuple):
 
 
 def plan_stability(
-    corpus: TrainingCorpus, objective: Objective, settings: TrainSettings, documents: int
+    corpus: TrainingCorpus, objective: Objective, settings: TrainSettings, documents: int, most: int
 ) -> Stability:
+    """With at most `most` tiles in flight."""
     drawing, vocabulary = corpus.dataset.manifest.settings, corpus.vocabulary
     kept = to_numpy(vocabulary["count"]) * to_numpy(vocabulary["keep_probability"])
     triples = min(kept.sum() / _WAVES_PER_EPOCH, len(kept) * _TRIPLES_PER_WORD)
-    most = _SOFTMAX_TILES if settings.loss == "softmax" else MOST_TILES
+    most = min(most, _SOFTMAX_TILES if settings.loss == "softmax" else MOST_TILES)
     tiles = int(np.clip(triples // TRIPLES, 1, most))
 
     centers = kept / kept.sum() * tiles * TRIPLES  # How often each word is a centre in a wave.
@@ -49,11 +52,13 @@ def plan_stability(
     as_noise = to_numpy(vocabulary["noise_probability"]) * tiles * TRIPLES * negatives
     if settings.loss == "softmax":
         as_noise = centers
-    # The ones stand for the occurrence that is in flight whenever a rare row is touched at all.
-    output_scores = (as_target + as_noise + 1 + negatives) * predictions
-    word_scores = (centers + 1) * (1 if objective.pooled else context) * targets
-    per_document = max(TRIPLES, tiles * TRIPLES / max(documents, 1))
-    input_scores = np.append(word_scores, np.full(documents, per_document * targets))
-    return Stability(
-        tiles, *((_BUDGET / s).astype(np.float32) for s in (input_scores, output_scores))
-    )
+    outputs = _limits((as_target + as_noise) * predictions, (1 + negatives) * predictions)
+    words = _limits(centers * context * targets, context * targets)
+    # Tiles are shuffled, so a wave seldom has two from one document unless there are few of them.
+    visits = np.full(documents, (tiles - 1) * TRIPLES / max(documents, 1))
+    return Stability(tiles, np.append(words, _limits(visits * targets, TRIPLES * targets)), outputs)
+
+
+def _limits(in_a_wave: Array, in_an_occurrence: float) -> Array:
+    load = np.maximum(in_a_wave / _WAVE_BUDGET, in_an_occurrence / _OCCURRENCE_BUDGET)
+    return (1 / load).astype(np.float32)  # type: ignore[no-any-return]
