@@ -9,31 +9,39 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gramloom.api import evaluate, export, info, prepare, run, train, verify
     from gramloom.query.embeddings import Embeddings
+    from gramloom.query.language.ngram import NgramModel
+    from gramloom.query.language.opening import language_model
     from gramloom.schemas.errors import GramloomError, InputError, SettingsError, TransientError
 
 __all__ = [
     "Embeddings",
     "GramloomError",
     "InputError",
+    "NgramModel",
     "SettingsError",
     "TransientError",
     "evaluate",
     "export",
     "info",
+    "language_model",
     "prepare",
     "run",
     "train",
     "verify",
 ]
 
-_HOMES = ("gramloom.schemas.errors", "gramloom.api")
+_HOMES = {
+    **dict.fromkeys(__all__, "api"),
+    **dict.fromkeys((name for name in __all__ if name.endswith("Error")), "schemas.errors"),
+    "Embeddings": "query.embeddings",
+    "NgramModel": "query.language.ngram",
+    "language_model": "query.language.opening",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for home in map(importlib.import_module, _HOMES):
-            if hasattr(home, name):
-                return getattr(home, name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"gramloom.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'gramloom' has no attribute {name!r}")
 
 

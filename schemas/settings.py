@@ -281,3 +281,35 @@ class ExportSettings(Settings):
         description="`arpa` takes a dataset, and the others a model."
     )
     overwrite: bool = Field(False, description="Replace the file if it exists.")
+
+
+class LanguageSettings(Settings):
+    """Which language model to ask."""
+
+    smoothing: Literal["mle", "laplace", "add-k", "kneser-ney", "modified-kneser-ney"] = Field(
+        "modified-kneser-ney", description="How counts become probabilities."
+    )
+    order: int | None = Field(
+        None, ge=1, description="Longest n-gram to use. Default: as prepared."
+    )
+    k: float = Field(0.01, gt=0, le=1e6, description="What `add-k` adds to each count.")
+    discount: float = Field(0.75, gt=0, le=1, description="The one discount of `kneser-ney`.")
+    mix: FilePath = Field(None, description="A dataset whose n-gram model is mixed with the nnlm.")
+    mix_weight: float = Field(0.5, ge=0, le=1, description="The nnlm's share of the mix.")
+    tune: FilePath = Field(
+        None, description="Unseen text on which to choose `--mix-weight`, or else `--k`."
+    )
+
+
+class GenerateSettings(Settings):
+    """How sentences are sampled."""
+
+    count: int = Field(1, ge=1, le=10**7, description="How many sentences.")
+    max_tokens: int = Field(100, ge=1, description="The longest that one may grow.")
+    temperature: float = Field(
+        1, ge=0, description="Below 1 favours likely words; 0 always takes the likeliest."
+    )
+    top_k: int | None = Field(
+        None, ge=1, description="Choose among only this many likeliest words."
+    )
+    seed: int = Field(1, ge=0, description="The same seed gives the same sentences.")

@@ -26,6 +26,7 @@ class TrainingCorpus:
         self.dataset = dataset
         self.rows = FIRST_WORD + dataset.manifest.totals.trained_words
         self.vocabulary = dataset.head(VOCABULARY, self.rows)
+        self.trained_words = self.vocabulary.select(["id", "token", "count"])[FIRST_WORD:]
         self.counts = to_numpy(self.vocabulary["count"])[FIRST_WORD:]
         self.sampler = Sampler(self.vocabulary, dataset.manifest.settings)
         self._sequences, self._triples = dataset.shards(SEQUENCES), dataset.shards(TRIPLES)

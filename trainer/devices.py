@@ -85,5 +85,5 @@ def _obstacle() -> str | None:
     import torch
 
     if not torch.cuda.is_available():
-        return f"torch {torch.__version__} cannot use the GPU; install a CUDA build that suits the driver"
+        return f"torch {torch.__version__} cannot use the GPU; install a CUDA build for its driver"
     return None

@@ -72,7 +72,7 @@ class EmbeddingLearner:
             self._stand_in_for_words()
         if self._warm_start:
             self._warm_start.align(self.matrices)
-        words = self._corpus.vocabulary.select(["id", "token", "count"])[FIRST_WORD:]
+        words = self._corpus.trained_words
         shards = writer.write(tables.EMBEDDINGS, inputs[FIRST_WORD:rows], [words])
         shards += writer.write(tables.weights("outputs"), outputs)
         if self._objective.documents:

@@ -24,8 +24,7 @@ class Matrices:
     @classmethod
     def zeros(cls, dim: int, word_rows: int, documents: int) -> "Matrices":
         layout = RowLayout.of(dim)
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        require_room((2 * word_rows + documents) * layout.row_bytes, memory, "this machine has")
+        require_memory((2 * word_rows + documents) * layout.row_bytes)
         inputs, outputs = layout.zeros(word_rows + documents), layout.zeros(word_rows)
         return cls(layout, Weights(inputs, outputs, layout.panels))
 
@@ -61,6 +60,12 @@ class Matrices:
 def row_slices(matrix: Array) -> Iterator[slice]:
     step = max(1, _VALUES_AT_A_TIME // matrix.shape[1])
     return (slice(row, row + step) for row in range(0, len(matrix), step))
+
+
+def require_memory(needed: int) -> None:
+    require_room(
+        needed, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), "this machine has"
+    )
 
 
 def require_room(needed: int, room: int, where: str) -> None:

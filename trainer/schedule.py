@@ -19,6 +19,10 @@ class Lesson(NamedTuple):
     block: Block
     rates: tuple[float, float]
 
+    def generator_seed(self, seed: int) -> int:
+        """For random choices that must come out the same when a run is resumed."""
+        return int(np.random.SeedSequence([seed, self.epoch, *self.block]).generate_state(1)[0])
+
 
 @dataclass(frozen=True)
 class Outcome:

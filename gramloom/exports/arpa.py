@@ -9,7 +9,7 @@ import pyarrow as pa
 from gramloom.arrays import Array, Ragged, to_numpy
 from gramloom.jit import kernel, step
 from gramloom.progress import Progress
-from gramloom.query.backoffs import ngrams_with_backoffs
+from gramloom.query.language.contexts import Contexts, read_ahead
 from gramloom.schemas import tables
 from gramloom.schemas.folders import Dataset
 from gramloom.threads import map_ahead
@@ -35,10 +35,17 @@ def arpa_file(dataset: Dataset) -> Iterator[bytes | memoryview]:
 
 
 def _parts(dataset: Dataset, order: int) -> Iterator[tuple[pa.Table, Array]]:
-    for rows, backoffs in ngrams_with_backoffs(dataset, order):
+    """Words and probabilities, with their backoffs unless the order is the top one."""
+    words, backoffs = tables.word_columns(order), np.empty(0, np.float32)
+    is_top = order == dataset.manifest.settings.order
+    contexts = None if is_top else Contexts(dataset, order, ["log10_backoff"])
+    for rows in read_ahead(dataset, tables.ngrams(order), [*words, "log10_probability"]):
+        if contexts:
+            found = contexts.rows_of_next(to_numpy(rows[words[-1]]))
+            backoffs = contexts.columns["log10_backoff"].take(found)
         for start in range(0, len(rows), _LINES_AT_A_TIME):
             part = slice(start, start + _LINES_AT_A_TIME)
-            yield rows[part], np.empty(0, np.float32) if backoffs is None else backoffs[part]
+            yield rows[part], backoffs[part]
 
 
 def _text(spelling: Ragged, part: tuple[pa.Table, Array]) -> tuple[int, memoryview]:

@@ -61,9 +61,10 @@ def _batch(part: pa.RecordBatch, columns: list[str], extent: Extent, consumed: i
             raise TypeError
         named = ids[0].cast(pa.string()) if ids else None
     except (TypeError, AttributeError, pa.ArrowNotImplementedError):
+        found = ", ".join(f"{field.name}: {field.type}" for field in part.schema)
         raise InputError(
             f"{extent.source.location}: the text must be strings or lists of tokens, and an id must "
-            f"be a plain value, but the columns are {', '.join(f'{f.name}: {f.type}' for f in part.schema)}"
+            f"be a plain value, but the columns are {found}"
         ) from None
     batch = Batch(texts, [(extent.file, len(part))], consumed, bad, named)
     return batch.screened(partial(_content, part))

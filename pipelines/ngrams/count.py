@@ -9,11 +9,11 @@ from gramloom.pipelines.context import Context
 from gramloom.pipelines.engine.jobs import Engine, Job, Parcels, Result
 from gramloom.pipelines.engine.parcels import Parcel
 from gramloom.pipelines.ngrams.counts import Counts, back_off, merge, merge_stream
-from gramloom.pipelines.ngrams.kneser_ney import counts_of_counts
 from gramloom.pipelines.ngrams.partitions import Border, Partition, divide, partition_size
 from gramloom.pipelines.ngrams.records import by_order, records_of
 from gramloom.pipelines.ngrams.scratch import Shelves
 from gramloom.sampling.triples import Sequences
+from gramloom.schemas.discounts import counts_of_counts
 from gramloom.schemas.manifest import Shard
 from gramloom.schemas.shards import read_shard
 

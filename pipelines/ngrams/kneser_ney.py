@@ -18,35 +18,11 @@ from gramloom.pipelines.ngrams.counts import Counts
 from gramloom.schemas.manifest import Discounts
 from gramloom.schemas.tables import START
 
-_FALLBACK = (0.5, 1.0, 1.5)
-
 
 class Estimate(NamedTuple):
     probability: Array  # Of each n-gram.
     first: Array  # The first n-gram of each context.
     backoff: Array  # g(h) of each context.
-
-
-def counts_of_counts(adjusted: Array) -> list[int]:
-    """How many n-grams have an adjusted count of 1, 2, 3 and 4."""
-    return [int(np.count_nonzero(adjusted == count)) for count in (1, 2, 3, 4)]
-
-
-def discounts(order: int, t: list[int]) -> Discounts:
-    """D(k) = k - (k + 1) Y t(k+1) / t(k), with Y = t(1) / (t(1) + 2 t(2))."""
-    values = None
-    if all(t):
-        y = t[0] / (t[0] + 2 * t[1])
-        values = tuple(k - (k + 1) * y * t[k] / t[k - 1] for k in (1, 2, 3))
-    usable = values is not None and min(values) > 0
-    return Discounts.model_validate(
-        {
-            "order": order,
-            "values": values if usable else _FALLBACK,
-            "counts_of_counts": t,
-            "fallback": not usable,
-        }
-    )
 
 
 def interpolate(ngrams: Counts, lower: Array, discounts: Discounts, kept: Array) -> Estimate:
@@ -56,7 +32,7 @@ def interpolate(ngrams: Counts, lower: Array, discounts: Discounts, kept: Array)
 
 
 def unigram_probabilities(adjusted: Array, discounts: Discounts, kept: Array) -> Array:
-    """By word id. The order below is uniform over the kept words but `<s>`, which is never predicted."""
+    """By id. The order below is uniform over the kept words but `<s>`, which is never predicted."""
     uniform = np.full(len(adjusted), 1 / (np.count_nonzero(kept) - 1))
     uniform[START] = 0
     words = np.arange(len(adjusted), dtype=np.int32)

@@ -16,6 +16,7 @@ from gramloom.pipelines.ngrams.partitions import choose_borders
 from gramloom.pipelines.ngrams.scratch import Shelves
 from gramloom.pipelines.vocabulary import Vocabulary
 from gramloom.schemas import tables
+from gramloom.schemas.discounts import counts_of_counts, estimate_discounts
 from gramloom.schemas.manifest import Discounts, Shard
 from gramloom.schemas.shards import write_table
 
@@ -40,10 +41,10 @@ def build_ngrams(
     counted = count_ngrams(engine, context, shelves, sequences, borders) if top > 1 else []
     adjusted = _continuation_counts(shelves, counted, raw) if top > 1 else raw
 
-    discounts = [kneser_ney.discounts(1, kneser_ney.counts_of_counts(adjusted))]
+    discounts = [estimate_discounts(1, counts_of_counts(adjusted))]
     for order in range(2, top + 1):
         tallied = np.sum([part.counts_of_counts[order] for part in counted], axis=0)
-        discounts.append(kneser_ney.discounts(order, tallied.tolist()))
+        discounts.append(estimate_discounts(order, tallied.tolist()))
 
     kept = (raw > context.settings.pruning(1)) | (np.arange(len(raw)) < tables.FIRST_WORD)
     probability = kneser_ney.unigram_probabilities(adjusted, discounts[0], kept)

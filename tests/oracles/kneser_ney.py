@@ -39,9 +39,14 @@ class NaiveKneserNey:
     def discount(self, n, count):
         return self.discounts[n][min(count, 3) - 1] if count else 0
 
+    def taken(self, gram, count):
+        return self.discount(len(gram), count)
+
     def backoff(self, context):
-        seen = self.following[context].values()
-        return sum(self.discount(len(context) + 1, count) for count in seen) / sum(seen)
+        seen = self.following[context]
+        return sum(self.taken((*context, w), count) for w, count in seen.items()) / sum(
+            seen.values()
+        )
 
     def probability(self, context, word):
         lower = self.probability(context[1:], word) if context else 1 / len(self.words)
@@ -49,5 +54,5 @@ class NaiveKneserNey:
         if not seen:
             return lower
         count = seen.get(word, 0)
-        own = (count - self.discount(len(context) + 1, count)) / sum(seen.values())
+        own = (count - self.taken((*context, word), count)) / sum(seen.values())
         return own + self.backoff(context) * lower

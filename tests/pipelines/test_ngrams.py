@@ -8,6 +8,7 @@ import gramloom
 from gramloom.pipelines.ngrams import count, kneser_ney
 from gramloom.pipelines.ngrams.counts import Counts, merge
 from gramloom.schemas import tables
+from gramloom.schemas.discounts import estimate_discounts
 from tests.corpora import content, spellings, zipf
 from tests.oracles.arpa import log_probability, read_arpa
 from tests.oracles.kneser_ney import NaiveKneserNey
@@ -150,6 +151,6 @@ def test_merge_sorts_and_adds_whatever_the_width_of_the_ids(largest):
 def test_probabilities_hold_for_counts_above_32_bits():
     counts = np.array([0, 0, 3 * 2**32, 2**32])
     found = kneser_ney.unigram_probabilities(
-        counts, kneser_ney.discounts(1, [0, 0, 0, 0]), counts >= 0
+        counts, estimate_discounts(1, [0, 0, 0, 0]), counts >= 0
     )
     assert found == pytest.approx([2.0**-34, 0, 0.75, 0.25])

@@ -84,7 +84,10 @@ class TorchDevice:
         for taken, stream in self.feed.batches(
             lessons, 1 if self._settings.loss == "softmax" else None
         ):
-            rates, seed = (taken[0].rates[0], taken[-1].rates[1]), (taken[0].epoch, *taken[0].block)
+            rates, seed = (
+                (taken[0].rates[0], taken[-1].rates[1]),
+                taken[0].generator_seed(self._settings.seed),
+            )
             launched = self._launch(self.inputs, self.outputs, stream, rates, seed, len(taken))
             if pending:
                 yield pending.wait()
@@ -97,7 +100,7 @@ class TorchDevice:
         inputs = self.inputs._replace(limits=self.inputs.limits.clone())
         inputs.limits[: self._word_rows] = 0
         outputs = self.outputs._replace(limits=torch.zeros_like(self.outputs.limits))
-        return self._launch(inputs, outputs, moved(stream, self._place), (rate, rate), (), 1).wait()
+        return self._launch(inputs, outputs, moved(stream, self._place), (rate, rate), 0, 1).wait()
 
     def upload(self) -> None:
         for device, host in self._pairs():
@@ -128,13 +131,12 @@ class TorchDevice:
         outputs: Rows,
         stream: Stream,
         rates: tuple[float, float],
-        seed: tuple[int, ...],
+        seed: int,
         blocks: int,
     ) -> _Launched:
         if not len(stream.center):
             return _Launched(torch.zeros(()), torch.zeros(()), 0, blocks)
-        state = np.random.SeedSequence([self._settings.seed, *seed]).generate_state(1)
-        tiles = self.tiler.cut(stream, torch.Generator(self._place).manual_seed(int(state[0])))
+        tiles = self.tiler.cut(stream, torch.Generator(self._place).manual_seed(seed))
         loss = self.steps(inputs, outputs, tiles, rates)
         return _Launched(loss, tiles.predictions(), len(stream.center), blocks)
 

@@ -1,0 +1,200 @@
+"""What every language model can do, given two things that each kind does its own way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gramloom.arrays import Array, contiguous, offsets_of, ranges, without_empty_rows
+from gramloom.query.language.lexicon import Lexicon
+from gramloom.query.language.scores import Scores, Totals
+from gramloom.reading.inputs import find_inputs
+from gramloom.reading.reader import Reader
+from gramloom.schemas.errors import InputError, SettingsError
+from gramloom.schemas.settings import GenerateSettings, ReadSettings
+from gramloom.schemas.storage import PathLike
+from gramloom.schemas.tables import END, RESERVED, START, UNKNOWN
+from gramloom.text.tokenizer import Tokenizer
+from gramloom.threads import map_ahead
+
+Text = str | Sequence[str]
+"""A string goes through the corpus's tokenizer. A list of tokens is taken as it is."""
+
+_BATCH_BYTES = 1 << 20
+
+
+class Prediction(NamedTuple):
+    token: str
+    probability: float
+
+
+class Framed(NamedTuple):
+    """Sentences end to end, each between `<s>` and `</s>`."""
+
+    ids: Array
+    predicted: Array  # The places of all but the `<s>`.
+    depth: Array  # For each of those: how many places back its `<s>` is.
+    offsets: Array  # Fences the predictions of each text.
+    tokens: pa.Array  # Each prediction as it was spelt.
+
+
+class LanguageModel(ABC):
+    def __init__(self, tokenizer: Tokenizer, lexicon: Lexicon) -> None:
+        self.tokenizer, self.lexicon = tokenizer, lexicon
+
+    @abstractmethod
+    def log10_probabilities(self, text: Framed) -> tuple[Array, Array]:
+        """Of each prediction, and the length of the n-gram that it rests on."""
+
+    @abstractmethod
+    def distribution(self, history: Array) -> Array:
+        """The probability of every id after these ids."""
+
+    def score(self, text: Text) -> float:
+        """The log10 probability of one text, its end included."""
+        return float(self.score_batch([text]).lines[0])
+
+    def score_batch(self, texts: Iterable[Text] | pa.Array) -> Scores:
+        return Scores.join(list(map_ahead(self._score, _batches(as_texts(texts)))))
+
+    def score_file(self, path: PathLike, **settings: Any) -> Iterator[Scores]:
+        """The scores of each record of a file, folder or glob, a batch at a time."""
+        return map_ahead(self._score, read_texts(path, ReadSettings.parse(settings)))
+
+    def perplexity(self, texts: Iterable[Text] | pa.Array, *, unknown: bool = True) -> float:
+        """Without `unknown`, the unknown words' own probabilities are left out."""
+        parts = map_ahead(lambda part: self._score(part).totals, _batches(as_texts(texts)))
+        totals = sum(parts, Totals())
+        return totals.perplexity if unknown else totals.perplexity_without_unknown
+
+    def probability(self, word: str, context: Text = "", *, mid_sentence: bool = False) -> float:
+        """Of `word` after `context`, which starts a sentence unless `mid_sentence`."""
+        ids = self.lexicon.ids(pa.array(list(self.tokenizer.spellings(word))))
+        known = next((id_ for id_ in ids if id_ != UNKNOWN), UNKNOWN)
+        return float(self.distribution(self._history(context, mid_sentence))[known])
+
+    def predict(
+        self, context: Text = "", top: int = 10, *, mid_sentence: bool = False
+    ) -> list[Prediction]:
+        """The likeliest next words, `</s>` among them but not `<unk>`."""
+        if top < 1:
+            raise SettingsError(f"--top {top}: it must be at least 1")
+        probabilities = self.distribution(self._history(context, mid_sentence))
+        best = _likeliest(probabilities, top)
+        tokens = self.lexicon.tokens.take(best).to_pylist()
+        return list(map(Prediction, tokens, probabilities[best].tolist()))
+
+    def predict_batch(
+        self, contexts: Iterable[Text], top: int = 10, *, mid_sentence: bool = False
+    ) -> list[list[Prediction]]:
+        return list(
+            map_ahead(lambda text: self.predict(text, top, mid_sentence=mid_sentence), contexts)
+        )
+
+    def generate(self, prompt: Text = "", **settings: Any) -> list[list[str]]:
+        """The tokens that follow `prompt` in each of `count` sampled sentences."""
+        how, start = GenerateSettings.parse(settings), self._history(prompt, False)
+        streams = np.random.SeedSequence(how.seed).spawn(how.count)
+        made = map_ahead(
+            lambda seed: self._sample(start, how, np.random.default_rng(seed)), streams
+        )
+        return [self.lexicon.tokens.take(ids).to_pylist() for ids in made]
+
+    def frame(self, texts: pa.Array) -> Framed:
+        tokens = self.tokenizer.encode(texts)
+        bounds = without_empty_rows(tokens.sentences)
+        firsts, empty = bounds.searchsorted(tokens.offsets), np.diff(tokens.offsets) == 0
+        lengths = np.insert(np.diff(bounds), firsts[:-1][empty], 0)  # A blank text is `<s> </s>`.
+        ends = offsets_of(lengths + 1)
+        local = np.full(ends[-1], len(tokens.dictionary), np.int32)
+        is_word = np.ones(ends[-1], bool)
+        is_word[ends[1:] - 1] = False
+        local[is_word] = tokens.ids
+        dictionary = pa.concat_arrays([tokens.dictionary, pa.array([RESERVED[END]])])
+        predicted = ranges(ends[:-1] + np.arange(1, len(ends)), lengths + 1)
+        ids = np.full(len(local) + len(lengths), START, np.int32)
+        ids[predicted] = self.lexicon.ids(dictionary).take(local)
+        return Framed(
+            ids,
+            predicted,
+            ranges(np.ones_like(lengths), lengths + 1),
+            ends[firsts + offsets_of(empty)],
+            pa.DictionaryArray.from_arrays(local, dictionary, safe=False),
+        )
+
+    def _score(self, texts: pa.Array) -> Scores:
+        text = self.frame(texts)
+        logs, orders = self.log10_probabilities(text)
+        unknown = text.ids.take(text.predicted) == UNKNOWN
+        return Scores(text.offsets, pa.chunked_array([text.tokens]), logs, orders, unknown)
+
+    def _history(self, context: Text, mid_sentence: bool) -> Array:
+        text = self.frame(as_texts([context]))
+        return text.ids[-1 - text.depth[-1] + mid_sentence : -1]
+
+    def _sample(self, start: Array, how: GenerateSettings, random: np.random.Generator) -> Array:
+        history = start
+        for _ in range(how.max_tokens):
+            probabilities = self.distribution(history)
+            probabilities[UNKNOWN] = 0
+            top = 1 if how.temperature == 0 else how.top_k
+            choices = _likeliest(probabilities, top) if top else np.flatnonzero(probabilities)
+            if not len(choices) and len(history) == len(start):
+                raise InputError("no word has been seen after the prompt; use another --smoothing")
+            if not len(choices):
+                break
+            weights = probabilities[choices]
+            if how.temperature not in (0, 1):
+                weights = (weights / weights.max()) ** (1 / how.temperature)
+            sums = np.cumsum(weights)
+            word = choices[sums.searchsorted(random.random() * sums[-1])]
+            if word == END:
+                break
+            history = np.append(history, np.int32(word))
+        return history[len(start) :]
+
+
+def as_texts(texts: Iterable[Text] | pa.Array) -> pa.Array:
+    if isinstance(texts, str):
+        raise InputError("expected several texts, not one string; put it in a list")
+    try:
+        found = contiguous(
+            texts if isinstance(texts, pa.Array | pa.ChunkedArray) else pa.array(list(texts))
+        )
+        found = found.cast(pa.list_(pa.string()) if pa.types.is_nested(found.type) else pa.string())
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"texts must be all strings or all lists of tokens: {error}") from None
+    if found.null_count:
+        raise InputError("a text is None")
+    return found
+
+
+def read_texts(path: PathLike, settings: ReadSettings) -> Iterator[pa.Array]:
+    """A blank line of plain text is a text; a header is not."""
+    for batch in Reader(settings, _BATCH_BYTES).read_all(find_inputs([path], []).sources):
+        yield batch.texts.take(batch.records) if batch.fillers else batch.texts
+
+
+def best_setting(cost: Callable[[float], float], low: float, high: float) -> float:
+    """Where a function with one valley is least."""
+    for _ in range(40):
+        third = (high - low) / 3
+        low, high = (
+            (low, high - third) if cost(low + third) < cost(high - third) else (low + third, high)
+        )
+    return (low + high) / 2
+
+
+def _batches(texts: pa.Array) -> list[pa.Array]:
+    step = max(1, len(texts) * _BATCH_BYTES // max(texts.nbytes, 1))
+    return [texts[start : start + step] for start in range(0, max(len(texts), 1), step)]
+
+
+def _likeliest(probabilities: Array, top: int) -> Array:
+    """Ties go to the commoner word."""
+    known = probabilities[END:]
+    least = np.partition(known, -min(top, len(known)))[-min(top, len(known))]
+    candidates = END + np.flatnonzero((known >= least) & (known > 0))
+    return candidates[np.argsort(-probabilities[candidates], kind="stable")[:top]]

@@ -1,0 +1,136 @@
+"""The n-gram model of a dataset, under any smoothing."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramloom.arrays import Array, to_numpy
+from gramloom.query.language import smoothing
+from gramloom.query.language.index import open_index
+from gramloom.query.language.model import (
+    Framed,
+    LanguageModel,
+    Text,
+    as_texts,
+    best_setting,
+    read_texts,
+)
+from gramloom.query.language.search import Match, walk
+from gramloom.schemas.errors import InputError, SettingsError, system_errors
+from gramloom.schemas.folders import Dataset, open_dataset
+from gramloom.schemas.settings import LanguageSettings, ReadSettings
+from gramloom.schemas.storage import PathLike
+from gramloom.schemas.tables import RESERVED, START, UNKNOWN
+from gramloom.text.tokenizer import Tokenizer
+from gramloom.text.words import Words
+
+log = logging.getLogger(__name__)
+
+
+class NgramModel(LanguageModel):
+    def __init__(self, dataset: Dataset, settings: LanguageSettings) -> None:
+        self._index, self._manifest = open_index(dataset), dataset.manifest
+        super().__init__(Tokenizer.of(dataset), self._index.lexicon)
+        self.order = settings.order or dataset.manifest.settings.order
+        self._use(settings)
+
+    @classmethod
+    @system_errors()
+    def load(cls, path: PathLike, **settings: Any) -> "NgramModel":
+        """Opens a dataset. Takes `smoothing`, `order`, `k`, `discount`, and `tune`."""
+        chosen = LanguageSettings.parse(settings)
+        if chosen.mix or (chosen.tune and chosen.smoothing != "add-k"):
+            raise SettingsError("--mix is for an nnlm, and --tune for that or --smoothing add-k")
+        model = cls(open_dataset(path), chosen)
+        if chosen.tune:
+            model.tune_k(read_texts(chosen.tune, ReadSettings()))
+        return model
+
+    def tune_k(self, batches: Iterable[pa.Array]) -> None:
+        """Takes the k that gives this text, which the corpus must not hold, its least perplexity."""
+        texts = [self.frame(batch) for batch in batches]
+        if not texts:
+            raise InputError("the file for --tune is empty")
+        found = [smoothing.longest_counts(self._index, self._matches(t), t.depth) for t in texts]
+        counts, totals = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        words = len(self.lexicon.tokens) - 1
+        power = best_setting(lambda x: -smoothing.add_k(counts, totals, 10**x, words).sum(), -12, 3)
+        self._use(self.settings.model_copy(update={"k": 10**power}))
+        log.info("tuned --k to %.4g", self.settings.k)
+
+    def count(self, ngram: Text) -> int:
+        """How often it occurs in the corpus. Give a list to use `<s>` or `</s>`."""
+        return int(self.count_batch([ngram])[0])
+
+    def count_batch(self, ngrams: Iterable[Text], *, adjusted: bool = False) -> Array:
+        """With `adjusted`, Kneser-Ney's counts: below the top order, of distinct left neighbours."""
+        texts, prepared = as_texts(ngrams), self._manifest.settings
+        if pa.types.is_list(texts.type):
+            offsets, words = Words.of(texts)
+        else:
+            tokens = self.tokenizer.encode(texts)
+            offsets, words = tokens.offsets, tokens.dictionary.take(tokens.ids)
+        lengths = np.diff(offsets)
+        if not ((lengths >= 1) & (lengths <= prepared.order)).all():
+            raise InputError(f"this dataset counts n-grams of 1 to {prepared.order} tokens")
+        ids = self.lexicon.ids(words)
+        absent = (ids == UNKNOWN) & ~to_numpy(pc.equal(words, RESERVED[UNKNOWN]))
+        counts, rows = np.zeros(len(lengths), np.int64), walk(self._index.levels, ids)
+        for order, level in enumerate(self._index.levels, 1):
+            (chosen,) = np.nonzero(lengths == order)
+            row = rows[order - 1][offsets[chosen + 1] - 1]
+            values = level.adjusted if adjusted and order < prepared.order else level.count
+            counts[chosen[row >= 0]] = values[row[row >= 0]]
+        counts[np.logical_or.reduceat(absent, offsets[:-1])] = 0
+        if limit := max(map(prepared.pruning, np.unique(lengths[counts == 0])), default=0):
+            raise InputError(f"an n-gram was seen at most {limit} times; --prune dropped its count")
+        return counts
+
+    def continuation_probability(self, word: str) -> float:
+        """The share of all distinct bigrams that end in `word`."""
+        if self._manifest.settings.order < 2 or self._manifest.settings.pruning(1):
+            raise SettingsError("this needs a dataset of --order 2 or more, with no word pruned")
+        bigrams = self._index.levels[0].adjusted.sum(dtype=np.int64)
+        return float(self.count_batch([word], adjusted=True)[0] / bigrams)
+
+    def log10_probabilities(self, text: Framed) -> tuple[Array, Array]:
+        matches = self._matches(text)
+        orders = np.ones(len(text.depth), np.int8)
+        for match in matches[1:]:
+            orders += match.row >= 0
+        return self._smooth(matches, text.depth), orders
+
+    def distribution(self, history: Array) -> Array:
+        levels, recent = (
+            self._index.levels[: self.order],
+            history[max(0, len(history) - self.order + 1) :],
+        )
+        everything = np.arange(len(self.lexicon.tokens))
+        matches = [Match(everything[:1], everything)]
+        for shorter, level, found in zip(levels, levels[1:], walk(levels, recent), strict=False):
+            context, rows = (
+                found[-1:] if len(found) else np.full(1, -1),
+                np.full(len(everything), -1),
+            )
+            if context[0] >= 0:
+                start, stop = shorter.followers[context[0]]
+                rows[level.word[start:stop]] = np.arange(start, stop)
+            matches.append(Match(context, rows))
+        probabilities: Array = np.exp(self._smooth(matches, np.array([len(history)])) * np.log(10))
+        probabilities[START] = 0
+        return probabilities
+
+    def _use(self, settings: LanguageSettings) -> None:
+        self.settings = settings
+        self._smooth = smoothing.choose_smoothing(self._index, self._manifest, settings, self.order)
+
+    def _matches(self, text: Framed) -> list[Match]:
+        rows, before = walk(self._index.levels[: self.order], text.ids), text.predicted - 1
+        contexts = [before[:1], *(found.take(before) for found in rows[:-1])]
+        return [
+            Match(c, found.take(text.predicted)) for c, found in zip(contexts, rows, strict=True)
+        ]
