@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The CPU build is enough for the tests, and is a tenth of the size where pip can find it.
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test test-install lint bench gpu-check gpu-kit clean
+.PHONY: install demo test test-services test-install lint bench gpu-check gpu-kit clean
 
 install: .venv/.base
 
@@ -12,6 +12,15 @@ demo: .venv/.base
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+# PostgreSQL with pgvector, from conda-forge. It lies outside the checkout, since under root the
+# server must run as another user, who may not be able to enter it.
+POSTGRES ?= /tmp/gramloom-postgres
+test-services: .venv/.dev | $(POSTGRES)/bin/initdb
+	PATH="$(POSTGRES)/bin:$$PATH" $(BIN)/pytest -m services
+
+$(POSTGRES)/bin/initdb:
+	micromamba create --yes --quiet --prefix $(POSTGRES) --override-channels --channel conda-forge postgresql pgvector
 
 # Builds a wheel and installs from git, each into a new environment: too slow for `make test`.
 test-install: .venv/.dev

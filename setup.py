@@ -14,5 +14,5 @@ setup(
         {*find_packages(include=["gramloom*"])}
         | {f"gramloom.{name}" for name in find_packages(include=[f"{part}*" for part in PARTS])}
     ),
-    package_data={"gramloom": ["py.typed"]},
+    package_data={"gramloom": ["py.typed"], "gramloom.pictures": ["report.html"]},
 )

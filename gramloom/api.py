@@ -7,21 +7,34 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from gramloom.query.embeddings import Embeddings
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gramloom.query.embeddings import Embeddings, Neighbour
 from gramloom.query.evaluation import Evaluation
 from gramloom.query.evaluation import evaluate as evaluate_file
 from gramloom.query.summary import summarize
 from gramloom.query.verification import verify_folder
-from gramloom.schemas.errors import SettingsError, system_errors
-from gramloom.schemas.folders import Dataset, Model, open_dataset, open_folders
+from gramloom.reading.inputs import Corpus, find_inputs
+from gramloom.schemas.errors import InputError, SettingsError, system_errors
+from gramloom.schemas.folders import Dataset, Model, open_dataset, open_folders, open_model
 from gramloom.schemas.settings import (
     ANALOGY_WORDS,
     ExportSettings,
+    InferSettings,
+    LoadSettings,
+    PlotSettings,
     PrepareSettings,
+    ReportSettings,
     RunSettings,
     TrainSettings,
 )
 from gramloom.schemas.storage import Location, PathLike
+from gramloom.schemas.tables import DOCUMENT_VECTORS, INFERRED
+from gramloom.text.texts import Text, as_texts
+from gramloom.warehouses.base import Cargo
+from gramloom.warehouses.load import Loaded
+from gramloom.warehouses.load import load as load_cargo
 
 
 class Run(NamedTuple):
@@ -38,7 +51,7 @@ def prepare(
     **settings: Any,
 ) -> Dataset:
     """Turns files, folders or globs of text into a dataset."""
-    return _prepare(inputs, [Location.of(out)], PrepareSettings.parse(settings), beam_options)
+    return prepare_into(inputs, [Location.of(out)], PrepareSettings.parse(settings), beam_options)
 
 
 @system_errors()
@@ -58,7 +71,7 @@ def run(
     """`prepare` into `out/dataset`, then `train` into `out/model`."""
     both, root = RunSettings.parse(settings), Location.of(out)
     outputs = [root / "dataset", root / "model"]
-    dataset = _prepare(inputs, outputs, both.only(PrepareSettings), beam_options)
+    dataset = prepare_into(inputs, outputs, both.only(PrepareSettings), beam_options)
     return Run(dataset, _train(dataset, outputs[1], both.only(TrainSettings)))
 
 
@@ -71,12 +84,103 @@ def export(source: PathLike, out: PathLike, **settings: Any) -> None:
 
 
 @system_errors()
+def infer(model: PathLike, texts: Iterable[Text] | pa.Array, **settings: Any) -> pa.Table:
+    """A `vector` for each text, null where it has no known word."""
+    from gramloom.trainer.infer import Embedder
+
+    parts = Embedder(open_model(model), InferSettings.parse(settings)).texts(as_texts(texts))
+    return pa.concat_tables([INFERRED.empty_table(), *parts])
+
+
+@system_errors()
+def infer_files(
+    model: PathLike, inputs: PathLike | Iterable[PathLike], out: PathLike, **settings: Any
+) -> dict[str, int]:
+    """Embeds each record of some files, into one Parquet file. Returns the totals."""
+    from gramloom.trainer.infer import Embedder
+
+    chosen, file = InferSettings.parse(settings), Location.of(out)
+    file.require_vacant(overwrite=chosen.overwrite)
+    embedder, sources = Embedder(open_model(model), chosen), _find(inputs, []).sources
+    totals = {"documents": 0, "without_known_words": 0}
+    with (
+        file.create() as stream,
+        pq.ParquetWriter(stream, INFERRED, use_dictionary=False) as writer,
+    ):
+        for part in embedder.files(sources):
+            writer.write_table(part)
+            totals["documents"] += len(part)
+            totals["without_known_words"] += part["vector"].null_count
+    return totals
+
+
+@system_errors()
+def similar(
+    model: PathLike, queries: Sequence[str], top: int = 10, *, documents: bool = False
+) -> list[list[Neighbour]]:
+    """The words nearest each word, or the documents nearest each document's id.
+
+    With `documents`, a query that is not an id is embedded as a new text.
+    """
+    if isinstance(queries, str):
+        raise InputError("expected several queries, not one string; put it in a list")
+    if not documents:
+        words = Embeddings.load(model)
+        has_documents = not Location.of(model).is_file() and open_model(model).shards(
+            DOCUMENT_VECTORS
+        )
+        if not has_documents or all(query in words for query in queries):
+            return words.similar_batch(queries, top)
+    vectors = Embeddings.load(model, documents=True)
+    if not documents:
+        return [
+            (vectors if query in vectors.rows else words).similar(query, top) for query in queries
+        ]
+    texts = [query for query in queries if query not in vectors.rows]
+    embedded = (
+        dict(zip(texts, infer(model, texts)["vector"].to_pylist(), strict=True)) if texts else {}
+    )
+    if unknown := [text for text in texts if embedded[text] is None]:
+        raise InputError(f"{unknown[0]!r} is not a document's id, and holds no known word")
+    return [
+        vectors.nearest(embedded[q], top)[0] if q in embedded else vectors.similar(q, top)
+        for q in queries
+    ]
+
+
+@system_errors()
+def plot(
+    model: PathLike | Embeddings, out: PathLike, words: Sequence[str] = (), **settings: Any
+) -> None:
+    """Draws the commonest words, or `words` and their neighbours, to a PNG or SVG file."""
+    from gramloom.pictures.plot import plot
+
+    plot(_embeddings(model), words, Location.of(out), PlotSettings.parse(settings))
+
+
+@system_errors()
+def report(model: PathLike, out: PathLike, **settings: Any) -> None:
+    """Writes one self-contained HTML page about a model and its corpus."""
+    from gramloom.pictures.report import report
+
+    report(open_model(model), Location.of(out), ReportSettings.parse(settings))
+
+
+@system_errors()
+def load(model: PathLike, url: str, *, run_id: str | None = None, **settings: Any) -> Loaded:
+    """Replaces the rows of a warehouse's `table` with the model's vectors, in one transaction."""
+    opened = open_model(model)
+    run = opened.location.parent
+    named = run.name if (run / "run.json").exists() else opened.manifest.fingerprint()[:16]
+    return load_cargo(Cargo(opened, run_id or named, LoadSettings.parse(settings)), url)
+
+
+@system_errors()
 def evaluate(
     model: PathLike | Embeddings, file: PathLike, *, analogy_words: int = ANALOGY_WORDS
 ) -> Evaluation:
     """Scores a model on a file of rated word pairs, or of analogies."""
-    embeddings = model if isinstance(model, Embeddings) else Embeddings.load(model)
-    return evaluate_file(embeddings, file, analogy_words)
+    return evaluate_file(_embeddings(model), file, analogy_words)
 
 
 @system_errors()
@@ -91,21 +195,28 @@ def verify(path: PathLike) -> dict[str, int]:
     return {folder.manifest.kind: verify_folder(folder) for folder in open_folders(path)}
 
 
-def _prepare(
+def prepare_into(
     inputs: PathLike | Iterable[PathLike],
     outputs: list[Location],
     settings: PrepareSettings,
     beam_options: Sequence[str],
 ) -> Dataset:
-    from gramloom.reading.inputs import find_inputs
-
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    if not paths:
-        raise SettingsError("name at least one input file, folder or glob")
-    corpus = find_inputs(paths, outputs)  # Before Beam is imported: a typing slip fails at once.
+    """The dataset goes to the first of `outputs`, and none of them is read as input."""
+    corpus = _find(inputs, outputs)  # Before Beam is imported: a typing slip fails at once.
     from gramloom.pipelines.prepare import prepare
 
     return prepare(corpus, outputs[0], settings, beam_options)
+
+
+def _find(inputs: PathLike | Iterable[PathLike], outputs: list[Location]) -> Corpus:
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if not paths:
+        raise SettingsError("name at least one input file, folder or glob")
+    return find_inputs(paths, outputs)
+
+
+def _embeddings(model: PathLike | Embeddings) -> Embeddings:
+    return model if isinstance(model, Embeddings) else Embeddings.load(model)
 
 
 def _train(dataset: PathLike, out: Location, settings: TrainSettings) -> Model:

@@ -12,9 +12,8 @@ from gramloom.pipelines.engine.jobs import Engine
 from gramloom.pipelines.layout import Layout
 from gramloom.pipelines.word_counts import count_words, ids_in
 from gramloom.sampling.probabilities import (
-    keep_probabilities,
-    noise_probabilities,
     sample_threshold,
+    sampling_tables,
 )
 from gramloom.sampling.triples import Sampler
 from gramloom.schemas.errors import InputError
@@ -60,14 +59,12 @@ def build_vocabulary(engine: Engine, context: Context, layout: Layout) -> Vocabu
     _require_two_words(words, len(trained), settings.min_count)
 
     sample = sample_threshold(trained, settings)
-    untrained = (FIRST_WORD, len(words) - len(trained))
     unknown = layout.tokens - int(counts.sum())
     rows = VOCABULARY.of(
         np.arange(FIRST_WORD + len(words), dtype=np.int32),
         pa.concat_arrays([pa.array(RESERVED), contiguous(words["token"])]),
         np.concatenate([[unknown, layout.sentences, layout.sentences], counts]),
-        np.pad(keep_probabilities(trained, sample, settings.subsample_rule), untrained),
-        np.pad(noise_probabilities(trained, settings.noise_exponent), untrained),
+        *sampling_tables(trained, sample, settings, len(words) - len(trained)).values(),
     )
     totals = Totals(
         documents=layout.documents,

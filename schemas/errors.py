@@ -23,6 +23,12 @@ class InputError(GramloomError):
     exit_code = 3
 
 
+class GateError(GramloomError):
+    """A run was made, but is too unlike the last good one to be published."""
+
+    exit_code = 4
+
+
 class TransientError(GramloomError):
     """The same command may succeed later: a full disk, a lost connection, a busy folder."""
 
@@ -45,3 +51,12 @@ def system_errors() -> Iterator[None]:
         raise (SettingsError if error.errno in _BAD_PLACE else TransientError)(error) from error
     except MemoryError as error:
         raise TransientError(f"out of memory: {error}") from error
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Surrounds the imports that the base install cannot satisfy."""
+    try:
+        yield
+    except ImportError as error:
+        raise SettingsError(f"{error}; install gramloom with its `{extra}` extra") from None

@@ -19,7 +19,7 @@ from gramloom.schemas.manifest import (
 )
 from gramloom.schemas.shards import read_shard
 from gramloom.schemas.storage import Location, PathLike
-from gramloom.schemas.tables import Table
+from gramloom.schemas.tables import DOCUMENT_VECTORS, EMBEDDINGS, Table
 
 WORK = "_gramloom"
 """Holds a run's unfinished work, and marks the folder as ours until there is a manifest."""
@@ -109,6 +109,15 @@ def open_dataset(path: PathLike) -> Dataset:
 
 def open_model(path: PathLike) -> Model:
     return _open(path, ModelManifest, "model")
+
+
+def vector_table(model: Model, documents: bool) -> tuple[Table, str]:
+    """The table of word or document vectors, and the column that names each."""
+    if documents and not model.shards(DOCUMENT_VECTORS):
+        raise InputError(
+            f"{model.location} has no document vectors; train --model pv-dbow or pv-dm"
+        )
+    return (DOCUMENT_VECTORS, "document_id") if documents else (EMBEDDINGS, "token")
 
 
 def _open(path: PathLike, type_: type[M_co], kind: str) -> Folder[M_co]:

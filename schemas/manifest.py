@@ -143,6 +143,8 @@ class ModelManifest(Manifest):
     dataset: str
     dataset_settings: PrepareSettings
     totals: Totals
+    dropped: Dropped
+    discounts: list[Discounts]
     sample: float
     warm_start: str | None
     device: str

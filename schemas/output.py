@@ -74,7 +74,7 @@ def produce(
     scratch = scratch / f"gramloom-{digest(str(root))[:16]}" if scratch else root / WORK / "scratch"
     if root.is_file():
         raise SettingsError(f"{root} is a file; --out takes a folder")
-    with _locked(root):
+    with locked(root):
         _finish_swap(root)
         old = _finished(root, type_, kind)
         if old and _is_current(Folder(root, old), recipe, overwrite):
@@ -105,17 +105,17 @@ def _tidy(root: Location, scratch: Location) -> None:
 
 
 @contextmanager
-def _locked(root: Location) -> Iterator[None]:
+def locked(root: Location, *, wait: bool = False) -> Iterator[None]:
     """Keeps a second run out of a local folder. The lock dies with the process that holds it."""
     if not root.is_local:
         yield
         return
-    created = not root.exists()
+    created = not root.exists() and not wait  # Whoever waits must find the same folder afterwards.
     root.make_folder()
     descriptor = os.open(root.path, os.O_RDONLY)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             created = False
             raise TransientError(f"another gramloom run is writing to {root}") from None

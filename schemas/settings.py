@@ -8,7 +8,7 @@ import codecs
 import difflib
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -39,12 +39,13 @@ def _path_as_text(path: object) -> object:
     return os.fspath(path) if isinstance(path, os.PathLike) else path
 
 
-def _whole_numbers(value: object) -> object:
+def _listed(value: object) -> object:
     """`0,0,1` is as good as a list."""
     parts = value if isinstance(value, list | tuple) else [value]
-    return [number for part in parts for number in str(part).replace(",", " ").split()]
+    return [item for part in parts for item in str(part).replace(",", " ").split()]
 
 
+Stage = Literal["prepare", "train", "check", "publish", "load"]
 FilePath = Annotated[str | None, BeforeValidator(_path_as_text)]
 
 
@@ -64,7 +65,7 @@ class Settings(BaseModel):
     @classmethod
     def explain(cls, error: ValidationError) -> SettingsError:
         """The first complaint of a failed validation, in the words of the command line."""
-        first = error.errors()[0]
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         message = first["msg"].removeprefix("Value error, ")
         if not first["loc"]:
             return SettingsError(message)
@@ -73,7 +74,10 @@ class Settings(BaseModel):
             close = difflib.get_close_matches(name, cls.model_fields, n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
             return SettingsError(f"there is no setting {name!r}{hint}")
-        return SettingsError(f"--{name.replace('_', '-')} {first['input']}: {message}")
+        # A missing field's "input" is all the other values, and an address may hold a password.
+        first_input = first["input"]
+        is_plain = isinstance(first_input, str | int | float) and "://" not in str(first_input)
+        return SettingsError(f"--{name.replace('_', '-')}{f' {first_input}' * is_plain}: {message}")
 
     def only(self, part: type[S]) -> S:
         """The fields that belong to `part`."""
@@ -145,7 +149,7 @@ class PrepareSettings(ReadSettings, SharedSettings):
     order: int = Field(
         3, ge=1, le=MAX_ORDER, description="Longest n-gram. 1 skips the n-gram work."
     )
-    prune: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_whole_numbers)] = Field(
+    prune: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_listed)] = Field(
         (),
         description="Drop n-grams seen at most this often, by order: `0,0,1` drops those of "
         "order 3 and up that were seen once.",
@@ -274,13 +278,73 @@ class RunSettings(TrainSettings, PrepareSettings):
     """Both stages."""
 
 
-class ExportSettings(Settings):
+class FileSettings(Settings):
+    """What every command that writes one file takes."""
+
+    overwrite: bool = Field(False, description="Replace the file if it exists.")
+
+
+class ExportSettings(FileSettings):
     """How a model or a dataset becomes another tool's file."""
 
-    format: Literal["word2vec", "word2vec-binary", "arpa"] = Field(
-        description="`arpa` takes a dataset, and the others a model."
+    format: Literal["word2vec", "word2vec-binary", "arpa", "projector"] = Field(
+        description="`arpa` takes a dataset, and the others a model. `projector` writes a folder."
     )
-    overwrite: bool = Field(False, description="Replace the file if it exists.")
+    documents: bool = Field(False, description="Export the document vectors, not the words'.")
+
+
+class PlotSettings(FileSettings):
+    """What a map of words shows."""
+
+    method: Literal["tsne", "pca"] = Field("tsne", description="How vectors become points.")
+    top: int = Field(
+        300,
+        ge=3,
+        le=20_000,
+        description="How many words: the commonest, or the named ones' nearest.",
+    )
+    seed: int = Field(1, ge=0, lt=2**32, description="Seed of t-SNE.")
+
+
+class ReportSettings(PlotSettings):
+    """What the report's map shows."""
+
+    top: int = Field(1500, ge=3, le=20_000, description="How many of the commonest words.")
+
+
+class InferSettings(ReadSettings, FileSettings):
+    """How new documents are embedded."""
+
+    epochs: int | None = Field(None, ge=1, description="Passes over each. Default: as in training.")
+    threads: int | None = Field(None, ge=1, le=1024, description="Default: every core.")
+
+
+class LoadSettings(Settings):
+    """Where in a warehouse the vectors go."""
+
+    table: str = Field(min_length=1, description="The table's name, exactly as written.")
+    namespace: str | None = Field(None, description="Its schema. Default: the connection's own.")
+    documents: bool = Field(False, description="Load the document vectors, not the words'.")
+    hnsw: bool = Field(False, description="Build an HNSW cosine index (PostgreSQL).")
+    replace_foreign: bool = Field(
+        False, description="Replace a table that gramloom did not create."
+    )
+
+
+class JobSettings(Settings):
+    """One run of a job file."""
+
+    run_id: str = Field(
+        description="Names the run, and orders it among the others. A date does both."
+    )
+    stages: Annotated[tuple[Stage, ...], BeforeValidator(_listed)] = Field(
+        get_args(Stage), description="Which to run, with commas between. `publish` always checks."
+    )
+    accept: bool = Field(False, description="Publish even if a gate fails.")
+    overwrite: bool = Field(
+        False,
+        description="Rebuild a run that was never published, from changed inputs or settings.",
+    )
 
 
 class LanguageSettings(Settings):

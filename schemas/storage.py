@@ -137,6 +137,13 @@ class Location:
             with suppress(OSError):
                 draft.delete()
 
+    def require_vacant(self, *, overwrite: bool) -> None:
+        """For a file that a user asked for: it may replace another only with their leave."""
+        if self.exists() and not self.is_file():
+            raise SettingsError(f"{self} is not a regular file; --out takes the name of a file")
+        if self.exists() and not overwrite:
+            raise SettingsError(f"{self} already exists; pass --overwrite to replace it")
+
     def open_output(self) -> pa.NativeFile:
         self.parent.make_folder()
         return self.filesystem.open_output_stream(self.path, compression=None)

@@ -80,6 +80,10 @@ EMBEDDINGS = Table(
 DOCUMENT_VECTORS = Table("documents", _schema(document_id=pa.string(), vector=VECTOR), packed=False)
 
 
+INFERRED = pa.schema({"document_id": pa.string(), "vector": VECTOR, "known_tokens": pa.int64()})
+"""What `infer` gives. The vector is null where `known_tokens` is 0."""
+
+
 def weights(name: str) -> Table:
     """A matrix that a model needs only to be trained further or to predict."""
     return Table(f"weights/{name}", _schema(vector=VECTOR), packed=False)

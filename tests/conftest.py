@@ -7,6 +7,7 @@ import pytest
 import gramloom
 from gramloom.cli.main import execute
 from tests.corpora import TINY, topics
+from tests.servers import s3_server
 
 os.environ |= {
     "TRITON_INTERPRET": "1",
@@ -64,3 +65,9 @@ def trained(tmp_path_factory):
     (folder / "topics.txt").write_text(topics(60_000))
     gramloom.run(folder / "topics.txt", folder / "run", dim=24, threads=1, **TINY)
     return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with s3_server() as address:
+        yield address

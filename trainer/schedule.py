@@ -46,11 +46,14 @@ def rate_at(done: float, settings: TrainSettings) -> float:
     return settings.learning_rate * (1 - done / settings.epochs * (1 - _LAST_RATE))
 
 
-def lessons(blocks: Sequence[Block], epoch: int, settings: TrainSettings) -> list[Lesson]:
+def shuffled(blocks: Sequence[Block], epoch: int, seed: int) -> list[Block]:
     """Corpora arrive sorted by source or date, so each epoch takes the blocks in a new order."""
-    order = np.random.default_rng([settings.seed, 1, epoch]).permutation(len(blocks))
+    return [blocks[at] for at in np.random.default_rng([seed, 1, epoch]).permutation(len(blocks))]
+
+
+def lessons(blocks: Sequence[Block], epoch: int, settings: TrainSettings) -> list[Lesson]:
     rates = [rate_at(epoch + place / len(blocks), settings) for place in range(len(blocks) + 1)]
     return [
-        Lesson(epoch, blocks[block], (rates[place], rates[place + 1]))
-        for place, block in enumerate(order)
+        Lesson(epoch, block, (rates[place], rates[place + 1]))
+        for place, block in enumerate(shuffled(blocks, epoch, settings.seed))
     ]

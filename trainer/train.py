@@ -47,6 +47,8 @@ def _make(
         dataset=dataset.manifest.fingerprint(),
         dataset_settings=dataset.manifest.settings,
         totals=dataset.manifest.totals,
+        dropped=dataset.manifest.dropped,
+        discounts=dataset.manifest.discounts,
         sample=dataset.manifest.sample,
         warm_start=previous.manifest.fingerprint() if previous else None,
         device=learner.device_name,

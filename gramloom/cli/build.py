@@ -10,7 +10,10 @@ from gramloom.cli.options import Flags, Json, keywords, show
 from gramloom.schemas.errors import SettingsError
 from gramloom.schemas.settings import (
     ExportSettings,
+    InferSettings,
+    PlotSettings,
     PrepareSettings,
+    ReportSettings,
     RunSettings,
     Settings,
     TrainSettings,
@@ -86,6 +89,51 @@ def export(source: str, /, *, out: str, settings: Annotated[ExportSettings, Flag
     gramloom.export(source, out, **keywords(settings))
 
 
+def infer(
+    model: str,
+    /,
+    *inputs: str,
+    out: str,
+    settings: Annotated[InferSettings | None, Flags] = None,
+    json: Json = False,
+) -> None:
+    """Embed new documents. One with no known word gets a null vector.
+
+    Args:
+        model: A model, or the output of `run`.
+        inputs: Files, folders or globs.
+        out: The Parquet file to write.
+    """
+    totals = gramloom.infer_files(model, inputs, out, **keywords(settings))
+    line = "{documents:,} documents; {without_known_words:,} have no known word and a null vector"
+    show(json, totals, [line.format(**totals)])
+
+
+def plot(
+    model: str, /, *words: str, out: str, settings: Annotated[PlotSettings | None, Flags] = None
+) -> None:
+    """Draw a map of words.
+
+    Args:
+        model: A model, or the output of `run`.
+        words: Draw these and their neighbours, not the commonest words.
+        out: A `.png` or `.svg` file.
+    """
+    gramloom.plot(model, out, words, **keywords(settings))
+
+
+def report(
+    model: str, /, *, out: str, settings: Annotated[ReportSettings | None, Flags] = None
+) -> None:
+    """Write one self-contained HTML page about a model and its corpus.
+
+    Args:
+        model: A model, or the output of `run`.
+        out: The page.
+    """
+    gramloom.report(model, out, **keywords(settings))
+
+
 def _part(arguments: tuple[str, ...], settings: type[Settings]) -> tuple[list[str], list[str]]:
     """The inputs, and the options that are not ours."""
     options = [argument for argument in arguments if argument.startswith("-")]
@@ -104,4 +152,4 @@ def _report(as_json: bool, *folders: "Folder[Manifest]") -> None:
     show(as_json, summaries, (line for folder in folders for line in headline(folder)))
 
 
-COMMANDS = (run, prepare, train, export)
+COMMANDS = (run, prepare, train, export, infer, plot, report)

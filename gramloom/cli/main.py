@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from gramloom.cli import build, language, query
+from gramloom.cli import build, language, query, schedule
 from gramloom.schemas.errors import GramloomError, SettingsError, system_errors
 from gramloom.schemas.settings import RunSettings
 
@@ -20,7 +20,9 @@ app = App(
     help="Word embeddings and n-gram language models from large raw corpora.",
     default_parameter=Parameter(negative=()),
 )
-for place, command in enumerate((*build.COMMANDS, *query.COMMANDS, *language.COMMANDS)):
+for place, command in enumerate(
+    (*build.COMMANDS, *query.COMMANDS, *language.COMMANDS, *schedule.COMMANDS)
+):
     app.command(command, sort_key=place)
 
 

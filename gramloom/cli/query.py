@@ -12,17 +12,20 @@ if TYPE_CHECKING:
     from gramloom.query.embeddings import Neighbour
 
 
-def similar(model: str, /, *words: str, top: int = 10, json: Json = False) -> None:
-    """List the nearest neighbours of words, by cosine.
+def similar(
+    model: str, /, *words: str, top: int = 10, documents: bool = False, json: Json = False
+) -> None:
+    """List the nearest neighbours of words or documents, by cosine.
 
     Args:
-        model: A model, or the output of `run`.
-        words: One or more words.
+        model: A model, the output of `run`, or a word2vec file.
+        words: One or more words, or documents' ids.
         top: How many neighbours of each.
+        documents: Find documents. A query that is not an id is embedded as a new text.
     """
     if not words:
         raise SettingsError("name at least one word")
-    found = dict(zip(words, gramloom.Embeddings.load(model).similar_batch(words, top), strict=True))
+    found = dict(zip(words, gramloom.similar(model, words, top, documents=documents), strict=True))
     prefix = "{}\t" if len(words) > 1 else ""
     lines = (prefix.format(word) + _line(each) for word in found for each in found[word])
     show(json, {word: [each._asdict() for each in found[word]] for word in found}, lines)

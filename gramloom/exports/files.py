@@ -1,23 +1,29 @@
-"""Choosing the format, and writing the file whole or not at all."""
+"""Choosing the format, and writing each file whole or not at all."""
 
-from gramloom.exports.word2vec import word2vec_file
-from gramloom.schemas.errors import SettingsError
+from gramloom.exports.vectors import Pieces, projector_files, word2vec_file
 from gramloom.schemas.folders import open_dataset, open_model
 from gramloom.schemas.settings import ExportSettings
 from gramloom.schemas.storage import Location, PathLike
 
 
 def export(source: PathLike, out: Location, settings: ExportSettings) -> None:
+    files = _files(source, out, settings)
+    for file in files:
+        file.require_vacant(overwrite=settings.overwrite)
+    for file, pieces in files.items():
+        with file.create() as stream:
+            for piece in pieces:
+                stream.write(piece)
+
+
+def _files(source: PathLike, out: Location, settings: ExportSettings) -> dict[Location, Pieces]:
     if settings.format == "arpa":
         from gramloom.exports.arpa import arpa_file  # The only format that needs Numba.
 
-        pieces = arpa_file(open_dataset(source))
-    else:
-        pieces = word2vec_file(open_model(source), binary=settings.format == "word2vec-binary")
-    if out.exists() and not out.is_file():
-        raise SettingsError(f"{out} is not a regular file; --out takes the name of a file")
-    if out.exists() and not settings.overwrite:
-        raise SettingsError(f"{out} already exists; pass --overwrite to replace it")
-    with out.create() as file:
-        for piece in pieces:
-            file.write(piece)
+        return {out: arpa_file(open_dataset(source))}
+    model, binary = open_model(source), settings.format == "word2vec-binary"
+    if settings.format == "projector":
+        return {
+            out / name: part for name, part in projector_files(model, settings.documents).items()
+        }
+    return {out: word2vec_file(model, settings.documents, binary=binary)}

@@ -1,19 +1,21 @@
 """Word vectors in memory: look-ups, neighbours and analogies."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from gramloom.arrays import Array
+from gramloom.arrays import Array, vector_column
 from gramloom.query.nearest import nearest, unit_rows
-from gramloom.schemas.errors import InputError, SettingsError
-from gramloom.schemas.folders import open_model
+from gramloom.query.word2vec import read_word2vec
+from gramloom.schemas.errors import InputError, SettingsError, system_errors
+from gramloom.schemas.folders import open_model, vector_table
 from gramloom.schemas.manifest import TokenizerSpec
-from gramloom.schemas.storage import PathLike
-from gramloom.schemas.tables import EMBEDDINGS
+from gramloom.schemas.storage import Location, PathLike
+from gramloom.schemas.tables import VECTOR
 from gramloom.text.tokenizer import Tokenizer
 
 _WORDS_SEARCHED_FOR_SPELLINGS = 100_000
@@ -44,11 +46,33 @@ class Embeddings:
         self.tokenizer = tokenizer or Tokenizer(TokenizerSpec(name="whitespace"))
 
     @classmethod
-    def load(cls, path: PathLike) -> "Embeddings":
-        """Opens a model folder, or the output of `run`."""
+    @system_errors()
+    def load(cls, path: PathLike, *, documents: bool = False) -> "Embeddings":
+        """Opens a model, the output of `run`, or a word2vec file. A document's token is its id."""
+        if (file := Location.of(path)).is_file() and not documents:
+            return cls(*read_word2vec(file))
         model = open_model(path)
-        tokens = model.read(EMBEDDINGS, ["token"])["token"].to_pylist()
-        return cls(tokens, model.matrix(EMBEDDINGS), Tokenizer.of(model))
+        table, name = vector_table(model, documents)
+        tokens = model.read(table, [name])[name].to_pylist()
+        return cls(tokens, model.matrix(table), None if documents else Tokenizer.of(model))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.vectors, dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """`torch.from_dlpack(embeddings)` is a tensor with a copy of the matrix."""
+        return self.vectors.copy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self.vectors.__dlpack_device__()
+
+    def to_arrow(self) -> pa.Table:
+        """`token` and `vector`."""
+        parts = [vector_column(self.vectors[at : at + 2**14]) for at in range(0, len(self), 2**14)]
+        return pa.table({"token": self.tokens, "vector": pa.chunked_array(parts, VECTOR)})
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tokens)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -90,6 +114,13 @@ class Embeddings:
         rows = np.array([self.index(word) for word in words], np.int64)
         return self._neighbours(self.unit_vectors[rows], rows[:, None], top)
 
+    def nearest(self, vectors: Array, top: int = 10) -> list[list[Neighbour]]:
+        """The neighbours of each row of `vectors`."""
+        queries = unit_rows(np.atleast_2d(np.asarray(vectors, np.float32)))
+        if queries.shape[1] != self.dim:
+            raise InputError(f"the vectors have {queries.shape[1]} values, not {self.dim}")
+        return self._neighbours(queries, np.empty((len(queries), 0), np.int64), top)
+
     def analogy(self, a: str, b: str, c: str, top: int = 10) -> list[Neighbour]:
         """`a` is to `b` as `c` is to what? `analogy("man", "king", "woman")` hopes for queen."""
         return self.analogy_batch([(a, b, c)], top)[0]
@@ -102,11 +133,11 @@ class Embeddings:
         return self._neighbours(analogy_targets(self.unit_vectors, rows), rows, top)
 
     @cached_property
-    def _rows(self) -> dict[str, int]:
+    def rows(self) -> dict[str, int]:
         return dict(zip(self.tokens, range(len(self.tokens)), strict=True))
 
     def _find(self, word: str) -> int | None:
-        found = (self._rows.get(spelling) for spelling in self.tokenizer.spellings(word))
+        found = (self.rows.get(spelling) for spelling in self.tokenizer.spellings(word))
         return next((row for row in found if row is not None), None)
 
     def _neighbours(self, queries: Array, excluded: Array, top: int) -> list[list[Neighbour]]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from gramloom.arrays import Array
 from gramloom.schemas.settings import PrepareSettings
+from gramloom.schemas.tables import FIRST_WORD
 
 _USUAL_THRESHOLD = 1e-4
 # In a small corpus nearly every word is above the usual threshold, and little would be left.
@@ -36,7 +37,13 @@ def sample_threshold(counts: Array, settings: PrepareSettings) -> float:
     return high
 
 
-def noise_probabilities(counts: Array, exponent: float) -> Array:
-    weights: Array = counts.astype(np.float64) ** exponent
-    weights /= weights.sum()
-    return weights
+def sampling_tables(
+    counts: Array, threshold: float, settings: PrepareSettings, untrained: int = 0
+) -> dict[str, Array]:
+    """Both columns of the vocabulary, by id. Reserved and untrained words get 0."""
+    weights = counts.astype(np.float64) ** settings.noise_exponent
+    columns = {
+        "keep_probability": keep_probabilities(counts, threshold, settings.subsample_rule),
+        "noise_probability": weights / weights.sum(),
+    }
+    return {name: np.pad(column, (FIRST_WORD, untrained)) for name, column in columns.items()}

@@ -72,10 +72,16 @@ class Sampler:
         # Out of 2**31. The last entry, a 0, stands for every word under the minimum count.
         self.keep = np.append(np.round(keep[:end] * 2.0**31), 0).astype(np.uint32)
 
-    def draw(self, sequences: Sequences, draw: int, *, noise: bool = True) -> Triples:
-        """Without `noise`, the lists of negatives are left empty."""
+    def draw(
+        self, sequences: Sequences, draw: int, *, noise: bool = True, keys: Array | None = None
+    ) -> Triples:
+        """Without `noise`, the lists of negatives are left empty.
+
+        `keys`, one for each row, take the place of the document numbers in the random choices.
+        """
         settings = self.settings
-        words, bits, bounds = _subsample(sequences, self.keep, np.uint64(settings.seed), draw)
+        keyed = sequences if keys is None else sequences._replace(document=read_only(keys))
+        words, bits, bounds = _subsample(keyed, self.keep, np.uint64(settings.seed), draw)
         document, places, starts, *context = _windows(
             sequences.document, words, bits, bounds, settings.window
         )

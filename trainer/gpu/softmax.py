@@ -1,11 +1,18 @@
 """One SGD step on some tiles under the exact softmax over all trained words."""
 
+from itertools import pairwise
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from gramloom.sampling.triples import Triples
 from gramloom.schemas.tables import FIRST_WORD
 from gramloom.trainer.gpu.step import Rows
-from gramloom.trainer.gpu.tiles import Tiles
+from gramloom.trainer.gpu.stream import Stream
+from gramloom.trainer.gpu.tiles import Tiler, Tiles
+from gramloom.trainer.matrices import Matrices
+from gramloom.trainer.objective import Objective
 
 _SCORES_AT_A_TIME = 1 << 23
 
@@ -34,6 +41,27 @@ def softmax_step(inputs: Rows, outputs: Rows, tiles: Tiles, rate: float) -> Tens
         outputs.values[words] -= steps
     outputs.descend(centers, forward, rate)
     return loss
+
+
+def frozen_softmax_steps(
+    objective: Objective, matrices: Matrices, triples: Triples, window: int, rate: float
+) -> None:
+    """Trains documents' rows alone, one document at a time, so that none affects another."""
+    place = torch.device("cpu")
+    stream, tiler = (
+        Stream.of(triples, np.zeros(len(triples.center), bool), place),
+        Tiler(objective, window, 0, place),
+    )
+    limits = torch.zeros(len(matrices.inputs))
+    limits[objective.word_rows :] = rate
+    inputs = Rows(torch.from_numpy(matrices.inputs), limits)
+    outputs = Rows(torch.from_numpy(matrices.outputs), limits[: objective.word_rows])
+    for start, stop in pairwise(np.flatnonzero(np.diff(triples.document, prepend=-1, append=-1))):
+        tiles = tiler.cut(
+            Stream(*(part[start:stop] for part in stream)), torch.Generator().manual_seed(0)
+        )
+        for tile in range(len(tiles.sources)):
+            softmax_step(inputs, outputs, tiles.part(slice(tile, tile + 1)), rate)
 
 
 def _log_totals_and_means(hidden: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:

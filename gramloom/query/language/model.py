@@ -1,13 +1,13 @@
 """What every language model can do, given two things that each kind does its own way."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gramloom.arrays import Array, contiguous, offsets_of, ranges, without_empty_rows
+from gramloom.arrays import Array, offsets_of, ranges, without_empty_rows
 from gramloom.query.language.lexicon import Lexicon
 from gramloom.query.language.scores import Scores, Totals
 from gramloom.reading.inputs import find_inputs
@@ -16,11 +16,9 @@ from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import GenerateSettings, ReadSettings
 from gramloom.schemas.storage import PathLike
 from gramloom.schemas.tables import END, RESERVED, START, UNKNOWN
+from gramloom.text.texts import Text, as_texts, in_batches
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.threads import map_ahead
-
-Text = str | Sequence[str]
-"""A string goes through the corpus's tokenizer. A list of tokens is taken as it is."""
 
 _BATCH_BYTES = 1 << 20
 
@@ -57,7 +55,7 @@ class LanguageModel(ABC):
         return float(self.score_batch([text]).lines[0])
 
     def score_batch(self, texts: Iterable[Text] | pa.Array) -> Scores:
-        return Scores.join(list(map_ahead(self._score, _batches(as_texts(texts)))))
+        return Scores.join(list(map_ahead(self._score, in_batches(as_texts(texts), _BATCH_BYTES))))
 
     def score_file(self, path: PathLike, **settings: Any) -> Iterator[Scores]:
         """The scores of each record of a file, folder or glob, a batch at a time."""
@@ -65,7 +63,9 @@ class LanguageModel(ABC):
 
     def perplexity(self, texts: Iterable[Text] | pa.Array, *, unknown: bool = True) -> float:
         """Without `unknown`, the unknown words' own probabilities are left out."""
-        parts = map_ahead(lambda part: self._score(part).totals, _batches(as_texts(texts)))
+        parts = map_ahead(
+            lambda part: self._score(part).totals, in_batches(as_texts(texts), _BATCH_BYTES)
+        )
         totals = sum(parts, Totals())
         return totals.perplexity if unknown else totals.perplexity_without_unknown
 
@@ -156,21 +156,6 @@ class LanguageModel(ABC):
         return history[len(start) :]
 
 
-def as_texts(texts: Iterable[Text] | pa.Array) -> pa.Array:
-    if isinstance(texts, str):
-        raise InputError("expected several texts, not one string; put it in a list")
-    try:
-        found = contiguous(
-            texts if isinstance(texts, pa.Array | pa.ChunkedArray) else pa.array(list(texts))
-        )
-        found = found.cast(pa.list_(pa.string()) if pa.types.is_nested(found.type) else pa.string())
-    except (pa.ArrowException, UnicodeError) as error:
-        raise InputError(f"texts must be all strings or all lists of tokens: {error}") from None
-    if found.null_count:
-        raise InputError("a text is None")
-    return found
-
-
 def read_texts(path: PathLike, settings: ReadSettings) -> Iterator[pa.Array]:
     """A blank line of plain text is a text; a header is not."""
     for batch in Reader(settings, _BATCH_BYTES).read_all(find_inputs([path], []).sources):
@@ -185,11 +170,6 @@ def best_setting(cost: Callable[[float], float], low: float, high: float) -> flo
             (low, high - third) if cost(low + third) < cost(high - third) else (low + third, high)
         )
     return (low + high) / 2
-
-
-def _batches(texts: pa.Array) -> list[pa.Array]:
-    step = max(1, len(texts) * _BATCH_BYTES // max(texts.nbytes, 1))
-    return [texts[start : start + step] for start in range(0, max(len(texts), 1), step)]
 
 
 def _likeliest(probabilities: Array, top: int) -> Array:

@@ -14,8 +14,6 @@ from gramloom.query.language.index import open_index
 from gramloom.query.language.model import (
     Framed,
     LanguageModel,
-    Text,
-    as_texts,
     best_setting,
     read_texts,
 )
@@ -25,6 +23,7 @@ from gramloom.schemas.folders import Dataset, open_dataset
 from gramloom.schemas.settings import LanguageSettings, ReadSettings
 from gramloom.schemas.storage import PathLike
 from gramloom.schemas.tables import RESERVED, START, UNKNOWN
+from gramloom.text.texts import Text, as_texts
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.words import Words
 

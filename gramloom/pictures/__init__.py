@@ -1,0 +1,1 @@
+"""Maps and reports of a model. They need the `plot` extra."""

@@ -1,0 +1,120 @@
+"""One load: stage, read back, swap."""
+
+import importlib
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from gramloom.arrays import Array
+from gramloom.progress import Progress
+from gramloom.schemas.errors import GramloomError, SettingsError, TransientError, needing_extra
+from gramloom.warehouses.base import MARK, Cargo, Existing, Warehouse
+
+log = logging.getLogger(__name__)
+
+_SCHEMES = {"postgres": "postgresql"} | {
+    name: name for name in ("duckdb", "postgresql", "bigquery", "snowflake")
+}
+_SAMPLE = 64
+_SECRETS_IN_A_URL = re.compile(
+    r"://[^:/@]*:(.+)@|(?:password|pwd|token|secret|passcode)=([^&]+)", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    warehouse: str
+    table: str
+    rows: int
+    run_id: str
+    changed: bool
+
+
+def load(cargo: Cargo, url: str, secrets: Iterable[str] = ()) -> Loaded:
+    """No message that leaves here holds the URL's password, or any of `secrets`."""
+    name = _SCHEMES.get(url.partition("://")[0])
+    if name is None:
+        raise SettingsError(
+            "the URL must start with duckdb://, postgresql://, bigquery:// or snowflake://"
+        )
+    if cargo.settings.hnsw and name != "postgresql":
+        raise SettingsError("--hnsw is for PostgreSQL")
+    if "\0" in cargo.settings.table + cargo.run_id:
+        raise SettingsError("a table's name or a run id cannot hold a NUL")
+    rows = cargo.rows
+    with needing_extra(name):
+        module = importlib.import_module(f"gramloom.warehouses.{name}")
+    try:
+        changed = _load(cargo, module.connect(url, cargo))
+    except GramloomError as error:
+        raise type(error)(_without(str(error), url, secrets)) from None
+    log.info("%s table %s: %s", name, cargo.settings.table, "loaded" if changed else "up to date")
+    return Loaded(name, cargo.settings.table, rows, cargo.run_id, changed)
+
+
+def _load(cargo: Cargo, connection: AbstractContextManager[Warehouse]) -> bool:
+    with connection as warehouse:
+        existing = warehouse.existing()
+        if existing and existing.comment != MARK:
+            if not cargo.settings.replace_foreign:
+                raise SettingsError(
+                    f"the table {cargo.settings.table!r} exists and gramloom did not create it; "
+                    "pass --replace-foreign to replace it"
+                )
+            existing = Existing(existing.comment, fits=False)
+        sample: dict[str, Array] = {}
+        if existing and existing.fits and _has_run(warehouse, cargo):
+            for _ in _sampled(cargo, sample):
+                pass
+            if _holds(warehouse, cargo, sample, staged=False):
+                return False
+        warehouse.stage(_sampled(cargo, sample))
+        if not _holds(warehouse, cargo, sample, staged=True):
+            raise TransientError(
+                "the staged rows did not read back as written; nothing was changed"
+            )
+        warehouse.swap(existing)
+        return True
+
+
+def _sampled(cargo: Cargo, sample: dict[str, Array]) -> Iterator[pa.Table]:
+    """The cargo's parts. On the way, it puts vectors from end to end of them in `sample`."""
+    wanted, first = np.linspace(0, cargo.rows - 1, _SAMPLE).astype(int), 0
+    with Progress("load", cargo.rows, "rows") as progress:
+        for part in cargo.parts():
+            rows = part.take(wanted[(first <= wanted) & (wanted < first + len(part))] - first)
+            sample |= {row[cargo.key]: np.float32(row["vector"]) for row in rows.to_pylist()}
+            first += len(part)
+            yield part
+            progress.advance(len(part))
+
+
+def _has_run(warehouse: Warehouse, cargo: Cargo) -> bool:
+    return warehouse.read_back([""], staged=False)[:2] == (cargo.rows, cargo.rows)
+
+
+def _holds(warehouse: Warehouse, cargo: Cargo, sample: dict[str, Array], *, staged: bool) -> bool:
+    rows, of_this_run, found = warehouse.read_back(list(sample), staged=staged)
+    # Snowflake prints a vector's values to six decimals.
+    return rows == of_this_run == cargo.rows and all(
+        np.shape(found.get(key)) == vector.shape
+        and np.allclose(found[key], vector, rtol=0, atol=2e-6)
+        for key, vector in sample.items()
+    )
+
+
+def _without(message: str, url: str, secrets: Iterable[str]) -> str:
+    found = [part for groups in _SECRETS_IN_A_URL.findall(url) for part in groups if part]
+    # A driver that misparses a password with `@` or `/` in it quotes the pieces.
+    pieces = [piece for secret in found for piece in re.split("[@/:?#%]", secret) if len(piece) > 2]
+    for secret in sorted(
+        {*found, *map(unquote, found), *pieces, *secrets} - {""}, key=len, reverse=True
+    ):
+        message = message.replace(secret, "***")
+    return " ".join(message.split())

@@ -1,0 +1,153 @@
+"""PostgreSQL with pgvector: `postgresql://user:password@host/database`, with vectors as `vector(n)`.
+
+The user's table is a partitioned one with a single partition. A load fills and indexes a new table,
+then puts it in that partition's place. Views and grants belong to the parent, so they survive, and
+readers wait only for the swap. Deleting and inserting would leave the HNSW index full of dead rows.
+"""
+
+import json
+import struct
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramloom.arrays import Array, Ragged, contiguous, to_numpy
+from gramloom.schemas.errors import SettingsError, TransientError
+from gramloom.threads import map_ahead
+from gramloom.warehouses.base import MARK, Cargo, Existing, quoted
+
+_LONGEST_NAME = 63
+_VALUES_AT_A_TIME = 1 << 17
+_REFUSALS = ("authentication failed", "does not exist", "no password", "pg_hba.conf")
+
+
+@contextmanager
+def connect(url: str, cargo: Cargo) -> Iterator["Postgres"]:
+    if len(cargo.settings.table.encode()) > _LONGEST_NAME:
+        raise SettingsError(f"PostgreSQL would cut the table's name to {_LONGEST_NAME} bytes")
+    try:
+        options = {"connect_timeout": 15} | psycopg.conninfo.conninfo_to_dict(url)
+        options |= {"client_encoding": "utf8"}
+        with psycopg.connect(cursor_factory=psycopg.RawCursor, **options) as connection:  # type: ignore[arg-type]
+            yield Postgres(connection, cargo)
+    except psycopg.Error as error:
+        passing = isinstance(error, psycopg.OperationalError) and not any(
+            w in str(error) for w in _REFUSALS
+        )
+        passing &= not isinstance(error, psycopg.errors.ProgramLimitExceeded)
+        raise (TransientError if passing else SettingsError)(f"PostgreSQL: {error}") from None
+
+
+class Postgres:
+    """Everything happens in one transaction, so a killed load leaves nothing behind."""
+
+    def __init__(self, connection: psycopg.Connection[Any], cargo: Cargo) -> None:
+        self._connection, self._sql, self._cargo = connection, connection.execute, cargo
+        schema = cargo.settings.namespace or self._one("SELECT current_schema()")
+        self._table = quoted(schema, cargo.settings.table)
+        self._stage = quoted(schema, f"gramloom_{uuid.uuid4().hex}")
+        self._columns = cargo.declaration("text", "bigint", f"vector({cargo.dim})")
+        self._sql("SELECT pg_advisory_xact_lock(hashtext($1))", [self._table])
+        if self._one("SELECT to_regtype('vector')") is None:
+            self._sql("CREATE EXTENSION IF NOT EXISTS vector")
+
+    def existing(self) -> Existing | None:
+        if self._one("SELECT to_regclass($1)", self._table) is None:
+            return None
+        columns = self._one(
+            "SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum) "
+            "FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped",
+            self._table,
+        )
+        comment = self._one("SELECT obj_description(to_regclass($1), 'pg_class')", self._table)
+        return Existing(comment, columns == self._columns)
+
+    def stage(self, parts: Iterator[pa.Table]) -> None:
+        self._sql(f"CREATE TABLE {self._stage} ({self._columns})")
+        step = max(1, _VALUES_AT_A_TIME // self._cargo.dim)
+        pieces = (part[at : at + step] for part in parts for at in range(0, len(part), step))
+        # Frozen rows are visible even to a snapshot from before the load, which thus never sees none.
+        with self._connection.cursor().copy(
+            f"COPY {self._stage} FROM STDIN (FORMAT binary, FREEZE)"
+        ) as copy:
+            copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8))
+            for rows in map_ahead(self._binary_rows, pieces, threads=1):
+                copy.write(rows)
+            copy.write(b"\xff\xff")
+        self._sql(f"CREATE INDEX ON {self._stage} USING hash ({self._cargo.key})")
+        if self._cargo.settings.hnsw:
+            self._sql(f"CREATE INDEX ON {self._stage} USING hnsw (vector vector_cosine_ops)")
+
+    def read_back(self, keys: Sequence[str], *, staged: bool) -> tuple[int, int, dict[str, Any]]:
+        table, key = self._stage if staged else self._table, self._cargo.key
+        if not staged and self._cargo.settings.hnsw and not self._has_hnsw():
+            return 0, 0, {}  # The rows may be right, but the table is not what was asked for.
+        counted = f"SELECT count(*), count(*) FILTER (WHERE run_id = $1) FROM {table}"
+        ((rows, of_this_run),) = self._sql(counted, [self._cargo.run_id])
+        found = self._sql(f"SELECT {key}, vector::text FROM {table} WHERE {key} = ANY($1)", [keys])
+        return rows, of_this_run, {name: json.loads(vector) for name, vector in found}
+
+    def swap(self, existing: Existing | None) -> None:
+        # Waiting behind a long query would hold up every reader that comes after us.
+        self._sql("SET LOCAL lock_timeout = '20s'")
+        if existing and existing.comment != MARK:
+            self._sql(f"DROP TABLE {self._table}")
+        if existing and existing.comment == MARK:
+            self._sql(f"LOCK TABLE {self._table}")
+            listed = (
+                "SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = to_regclass($1)"
+            )
+            for (partition,) in self._sql(listed, [self._table]).fetchall():
+                self._sql(f"DROP TABLE {partition}")
+            if not existing.fits:
+                self._sql(f"ALTER TABLE {self._table} ALTER vector TYPE vector({self._cargo.dim})")
+        else:
+            self._sql(f"CREATE TABLE {self._table} ({self._columns}) PARTITION BY LIST (run_id)")
+            self._sql(f"COMMENT ON TABLE {self._table} IS '{MARK}'")
+        self._sql(f"ALTER TABLE {self._table} ATTACH PARTITION {self._stage} DEFAULT")
+        self._connection.commit()
+
+    def _has_hnsw(self) -> bool:
+        return bool(
+            self._one(
+                "SELECT count(*) FROM pg_inherits JOIN pg_index ON indrelid = inhrelid WHERE "
+                "inhparent = to_regclass($1) AND pg_get_indexdef(indexrelid) LIKE '% USING hnsw %'",
+                self._table,
+            )
+        )
+
+    def _one(self, query: str, *values: object) -> Any:
+        return self._sql(query, values).fetchall()[0][0]
+
+    def _binary_rows(self, rows: pa.Table) -> memoryview:
+        """Each row is its number of fields, then each field's size and bytes, all big-endian."""
+        cargo, keys = self._cargo, contiguous(rows[self._cargo.key]).cast(pa.binary())
+        head = np.empty(len(rows), [("fields", ">i2"), ("size", ">i4")])
+        head["fields"], head["size"] = len(cargo.columns), to_numpy(pc.binary_length(keys))
+        counts = [("count_size", ">i4"), ("count", ">i8")] * ("count" in cargo.columns)
+        tail = np.empty(
+            len(rows), [*counts, ("size", ">i4"), ("dim", ">i4"), ("vector", ">f4", (cargo.dim,))]
+        )
+        tail["size"], tail["dim"] = (
+            4 + 4 * cargo.dim,
+            cargo.dim << 16,
+        )  # pgvector: 16 bits, then 16 unused.
+        tail["vector"] = Ragged.of(rows["vector"]).values.reshape(len(rows), -1)
+        if counts:
+            tail["count_size"], tail["count"] = 8, to_numpy(rows["count"])
+        run_id = struct.pack(">i", len(cargo.run_id.encode())) + cargo.run_id.encode()
+        joined = pc.binary_join_element_wise(_as_bytes(head), keys, _as_bytes(tail), run_id, b"")
+        return memoryview(joined.buffers()[2])[: pc.sum(pc.binary_length(joined)).as_py()]
+
+
+def _as_bytes(records: Array) -> pa.Array:
+    offsets = np.arange(len(records) + 1, dtype=np.int32) * records.itemsize
+    return pa.Array.from_buffers(
+        pa.binary(), len(records), [None, *map(pa.py_buffer, (offsets, records.view(np.uint8)))]
+    )

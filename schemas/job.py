@@ -1,0 +1,121 @@
+"""The job file: the settings of the commands, and what a scheduled run adds to them."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import Field
+
+from gramloom.schemas.errors import InputError, SettingsError
+from gramloom.schemas.settings import LoadSettings, PrepareSettings, Settings, TrainSettings
+from gramloom.schemas.storage import Location
+
+S = TypeVar("S", bound=Settings)
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+class Gates(Settings):
+    """How far a run may be from the last good one. Changes are shares of the earlier value."""
+
+    max_token_drop: float = Field(0.25, ge=0)
+    max_token_growth: float = Field(0.75, ge=0)
+    max_bad_record_rate_rise: float = Field(0.01, ge=0, description="Absolute.")
+    max_vocabulary_churn: float = Field(
+        0.1, ge=0, description="Common words that lost their vector."
+    )
+    max_held_out_loss_rise: float = Field(0.1, ge=0)
+    min_neighbour_overlap: float = Field(0.3, ge=0, le=1)
+    canaries: tuple[tuple[str, str], ...] = Field(
+        (), description="Pairs that must stay neighbours."
+    )
+    canary_rank: int = Field(20, ge=1)
+    evaluation_files: tuple[str, ...] = ()
+    max_evaluation_drop: float = Field(0.05, ge=0, description="Absolute.")
+    min_evaluation_score: float = Field(-1, ge=-1, le=1)
+
+
+class Target(LoadSettings):
+    url: str = Field(repr=False)
+
+
+class _TopLevel(Settings):
+    inputs: tuple[str, ...] = Field(min_length=1)
+    out: str
+    beam_options: tuple[str, ...] = ()
+    warm_start: bool = True
+    keep: int | None = Field(None, ge=1, description="Runs to keep, up to the current one.")
+    prepare: dict[str, Any] = Field(default_factory=dict)
+    train: dict[str, Any] = Field(default_factory=dict)
+    gates: dict[str, Any] = Field(default_factory=dict)
+    warehouses: tuple[dict[str, Any], ...] = ()
+
+
+@dataclass(frozen=True)
+class JobFile:
+    """`${NAME}` in a path, URL or Beam option is filled in only when a stage needs that value."""
+
+    folder: Location
+    top: _TopLevel
+    prepare: PrepareSettings
+    train: TrainSettings
+    gates: Gates
+    warehouses: list[Target]
+
+    @classmethod
+    def read(cls, file: Location) -> "JobFile":
+        try:
+            values = tomllib.loads(file.read_text())
+        except (tomllib.TOMLDecodeError, InputError) as error:
+            raise SettingsError(f"cannot read the job file {file}: {error}") from None
+        if isinstance(values.get("inputs"), str):
+            values["inputs"] = [values["inputs"]]
+        top = _section(_TopLevel, values, str(file))
+        for name, section in (("prepare", top.prepare), ("train", top.train)):
+            if own := {"overwrite", "warm_start", "warm-start"} & section.keys():
+                raise SettingsError(f"{file}, [{name}]: the job itself decides {own.pop()}")
+        return cls(
+            file.parent,
+            top,
+            _section(PrepareSettings, top.prepare, f"{file}, [prepare]"),
+            _section(TrainSettings, top.train, f"{file}, [train]"),
+            _section(Gates, top.gates, f"{file}, [gates]"),
+            [_section(Target, each, f"{file}, [[warehouses]]") for each in top.warehouses],
+        )
+
+    def path(self, text: str) -> str:
+        """A relative path starts from the job file's folder, since a scheduler's own is anywhere."""
+        path = expand(text)
+        return (
+            path if "://" in path or path.startswith(("/", "~")) else os.fspath(self.folder / path)
+        )
+
+    def url(self, target: Target) -> str:
+        url = expand(target.url)
+        scheme, _, file = url.partition(":///")
+        return f"duckdb:///{self.path(file)}" if scheme == "duckdb" and file else url
+
+
+def expand(text: str) -> str:
+    if missing := [name for name in _VARIABLE.findall(text) if name not in os.environ]:
+        raise SettingsError(f"the job file uses ${{{missing[0]}}}, which is not in the environment")
+    return _VARIABLE.sub(lambda found: os.environ[found[1]], text)
+
+
+def secrets_in(text: str) -> list[str]:
+    return [os.environ.get(name, "") for name in _VARIABLE.findall(text)]
+
+
+def _section(type_: type[S], values: Mapping[str, Any], where: str) -> S:
+    values = {key.replace("-", "_"): value for key, value in values.items()}
+    homes = {"prepare": PrepareSettings, "train": TrainSettings, "gates": Gates}
+    for key in values.keys() - type_.model_fields.keys():
+        if home := [name for name, other in homes.items() if key in other.model_fields]:
+            raise SettingsError(f"{where}: {key!r} belongs under [{home[0]}]")
+    try:
+        return type_.parse(values)
+    except SettingsError as error:
+        raise SettingsError(f"{where}: {str(error).removeprefix('--')}") from None

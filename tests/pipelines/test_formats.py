@@ -1,0 +1,190 @@
+import csv
+import gzip
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import gramloom
+from gramloom import InputError, NgramModel, SettingsError
+from gramloom.schemas import tables
+from tests.corpora import content, counts, documents, zipf
+
+TEXTS = [*zipf(150).splitlines(), '"Quoted", she said; 北京\tb', "null", "NA 007 nan"]
+ROWS = [{"key": f"doc {n}", "text": text} for n, text in enumerate(TEXTS)]
+
+
+def as_csv(rows, **dialect):
+    writer = csv.DictWriter(out := io.StringIO(), list(rows[0]), **dialect)
+    writer.writeheader(), writer.writerows(rows)
+    return out.getvalue()
+
+
+def as_jsonl(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def as_parquet(table):
+    pq.write_table(table, sink := pa.BufferOutputStream(), row_group_size=20)
+    return sink.getvalue().to_pybytes()
+
+
+TABLE = pa.Table.from_pylist(ROWS)
+FILES = {
+    "a.jsonl": as_jsonl(ROWS),
+    "spaced.jsonl": "\ufeff" + as_jsonl(ROWS).replace("\n", "\r\n\r\n"),
+    "a.ndjson.gz": gzip.compress(as_jsonl(ROWS).encode()),
+    "a.csv": as_csv(ROWS),
+    "a.csv.zst": pa.compress(as_csv(ROWS).encode(), "zstd", asbytes=True),
+    "excel.csv": "\ufeff" + as_csv(ROWS, delimiter=";").replace("text", "Text ", 1) + ";\r\n",
+    "tabs.csv": as_csv(ROWS, delimiter="\t", lineterminator="\r"),
+    "a.tsv": as_csv(ROWS, delimiter="\t"),
+    "unquoted.tsv": "key\ttext\n"
+    + "".join(f"{r['key']}\t{r['text'].expandtabs()}\n" for r in ROWS),
+    "a.parquet": as_parquet(TABLE),
+    "large.parquet": as_parquet(
+        TABLE.cast(pa.schema({"key": pa.string(), "text": pa.large_binary()}))
+    ),
+    "coded.parquet": as_parquet(TABLE.set_column(1, "text", TABLE["text"].dictionary_encode())),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_gives_the_same_tables(prepare, write, name):
+    settings = {"tokenizer": "whitespace", "order": 2}
+    dataset = prepare(write(FILES[name], name), split_size=1500, id_field="key", **settings)
+    assert content(dataset) == content(prepare("\n".join(TEXTS), **settings))
+    assert dataset.read(tables.DOCUMENTS)["document_id"].to_pylist() == [row["key"] for row in ROWS]
+    assert not any(count for _, count in dataset.manifest.dropped)
+    assert len(dataset.shards(tables.SEQUENCES)) > 1
+
+
+@pytest.mark.parametrize("split_size", [None, 20_000])
+def test_quoted_line_ends_and_commas_stay_in_their_document(prepare, write, split_size):
+    rows = [{"n": n, "text": f'a{n % 7}, "b"\nc\r\n{n % 3},d'} for n in range(5000)]
+    path = write(as_csv(rows), "a.csv")
+    dataset = prepare(path, split_size=split_size, order=1)
+    assert documents(dataset) == [[f"a{n % 7}", "b", "c", str(n % 3), "d"] for n in range(5000)]
+    assert dataset.read(tables.DOCUMENTS)["document_id"][-1].as_py() == f"{path}:14999"
+
+
+BAD = {
+    "broken.jsonl": (
+        '{"text": "a b"}\n\n{"text": "c\n{"text": "d e"}',
+        3,
+        "not a whole JSON object",
+    ),
+    "missing.jsonl": ('{"text": "a b"}\n{"body": "c"}\n{"text": "d e"}', 2, "no field 'text'"),
+    "null.jsonl": ('{"text": null}\n{"text": "a b"}\n{"text": "d e"}', 1, "is null"),
+    "number.jsonl": ('{"text": "a b"}\n{"text": 7}\n{"text": "d e"}', 2, "neither a string"),
+    "nul.jsonl": ('{"text": "a b"}\n{"text": "c\\u0000"}\n{"text": "d e"}', 2, "NUL"),
+    "half.jsonl": ('{"text": "a b"}\n{"text": "\\ud800"}\n{"text": "d e"}', 2, "surrogate"),
+    "two.jsonl": ('{"text": "a b"}\n{"text": "x"} {"text": "y"}\n{"text": "d e"}', 2, "Extra data"),
+    "latin.jsonl": (b'{"text": "a b"}\n{"text": "\xe9"}\n{"text": "d e"}', 2, "--encoding"),
+    "ragged.csv": ("n,text\n1,a b\n2,c,x\n3,d e\n", 3, "3 fields and the header has 2"),
+    "quote.csv": ('n,text\n1,a b\n2,"c\n3,d e\n', 3, "quotes do not pair up"),
+    "latin.csv": (b'n,text\n1,"a\nb"\n2,\xe9\n3,d e\n', 4, "--encoding"),
+    "null.parquet": (as_parquet(pa.table({"text": ["a b", None, "d e"]})), 2, "missing or null"),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_a_bad_record_is_named_or_set_aside(prepare, write, name):
+    data, line, reason = BAD[name]
+    with pytest.raises(InputError, match=f"{name}, line {line}: .*{reason}.*--max-bad-records"):
+        prepare(write(data, name))
+    dataset = prepare(write(data, name), max_bad_records=1, order=1)
+    assert documents(dataset) == [["a", "b"], ["d", "e"]]
+    assert dataset.read(tables.REJECTED)["line"].to_pylist() == [line]
+    assert {name: n for name, n in dataset.manifest.dropped if n} == {"bad_records": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("title.csv", "Reviews, 2026\nn,text\n1,a b\n", "no columns named 'text'.*no title above"),
+        ("twice.csv", "text,text\na,b\n", "2 columns named 'text'"),
+        ("wide.csv", "n,text\n1,a b\n".encode("utf-16"), "--encoding"),
+        ("array.json", '[{"text": "a b"}]', "not a JSON object"),
+        ("other.parquet", as_parquet(pa.table({"body": ["a b"]})), "its columns are 'body'"),
+        ("numbers.parquet", as_parquet(pa.table({"text": [1.5]})), "must be strings or lists"),
+        ("cut.parquet", FILES["a.parquet"][:-99], "damaged or not Parquet"),
+        ("part-0000", FILES["a.parquet"], "pass --format parquet"),
+        ("cut.csv.gz", gzip.compress(FILES["a.csv"].encode())[:-30], "cut short"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 16 else "",
+)
+def test_a_file_that_cannot_be_understood_says_why(prepare, write, name, data, message):
+    with pytest.raises(InputError, match=message):
+        prepare(write(data, name))
+
+
+def test_format_field_and_encoding_can_be_named(prepare, write):
+    path = write("正文\n北京 上海\n".encode("gb18030"), "export.dat")
+    with pytest.raises(SettingsError, match="name its --format"):
+        prepare(path, text_field="正文")
+    assert counts(prepare(path, format="csv", text_field="正文", encoding="gb18030")) == {
+        "上海": 1,
+        "北京": 1,
+    }
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+def test_a_list_is_ready_made_tokens(prepare, write, name):
+    rows = [
+        {"text": ["SKU-1", "New York", "", None, "<s>"]},
+        {"text": []},
+        {"text": ["北京大学生", "SKU-1"]},
+    ]
+    dataset = prepare(
+        write(as_jsonl(rows) if name == "a.jsonl" else as_parquet(pa.Table.from_pylist(rows)), name)
+    )
+    assert documents(dataset) == [["SKU-1", "New_York"], ["北京大学生", "SKU-1"]]
+    dropped = {name: n for name, n in dataset.manifest.dropped if n}
+    assert dropped == {"blank_tokens": 2, "marker_tokens": 1, "empty_records": 1}
+    assert NgramModel.load(dataset).count("SKU-1 New_York") == 1
+
+
+def test_item_numbers_are_tokens_and_ids(prepare, write):
+    path = write('{"text": [7, 12], "id": 1}\n{"text": [12, "x"], "id": "b"}\n', "a.jsonl")
+    dataset = prepare(path, id_field="id")
+    assert documents(dataset) == [["7", "12"], ["12", "x"]]
+    assert dataset.read(tables.DOCUMENTS)["document_id"].to_pylist() == ["1", "b"]
+
+
+def test_ids_must_be_unique_across_files(prepare, write):
+    paths = [write(as_csv(ROWS), "a.csv"), write(as_jsonl(ROWS[9:10]), "b.jsonl")]
+    with pytest.raises(InputError, match="'doc 9' is the id of 2 documents"):
+        prepare(paths, id_field="key", split_size=1000)
+
+
+def test_a_user_dictionary_applies_everywhere_and_leaks_nowhere(prepare, write, tmp_path):
+    text, words = (
+        "我爱创新办和C++的T恤 abc++\n" * 40,
+        write("\ufeff创新办 3000 n\r\nC++\nt恤 nz\n\n", "words.txt"),
+    )
+    plain = counts(prepare(text))
+    dataset = prepare(text, user_dict=words, workers=2, split_size=500)
+    assert documents(dataset)[-1][-6:] == ["创新办", "和", "c++", "的", "t恤", "abc"]
+    assert counts(dataset)["创新办"] == 40
+    assert counts(prepare(text)) == plain
+    assert not plain.keys() & {"创新办", "c++"}
+    words.unlink()
+    assert NgramModel.load(dataset).count("创新办和c++") == 40
+    assert (
+        gramloom.infer(gramloom.train(dataset, tmp_path / "m"), ["创新办"])["known_tokens"][
+            0
+        ].as_py()
+        == 1
+    )
+
+
+def test_a_changed_user_dictionary_is_noticed(write, tmp_path):
+    settings = {"user_dict": write("创新办", "words.txt"), "min_count": 1, "sample": 0}
+    corpus = write("我爱创新办")
+    gramloom.prepare(corpus, tmp_path / "d", **settings)
+    write("创新", "words.txt")
+    with pytest.raises(SettingsError, match="user dict changed"):
+        gramloom.prepare(corpus, tmp_path / "d", **settings)

@@ -1,0 +1,302 @@
+import json
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import pytest
+
+import gramloom
+from gramloom.publish import coordination
+from gramloom.publish.releases import Current, Releases
+from gramloom.schemas.storage import Location
+from tests.corpora import topics
+from tests.servers import free_port, process, wait_for
+
+JOB = """\ufeff
+inputs = ["in/{run_id}.txt"]
+out = "%s"
+%s
+[prepare]
+order = 1
+sample = 0
+max-bad-records = 5000
+[train]
+dim = 16
+epochs = 3
+[gates]
+%s
+[[warehouses]]
+url = "duckdb:///store.db"
+table = "vectors"
+"""
+
+
+class Nights:
+    def __init__(self, cli, write, folder):
+        self.cli, self.write, self.folder = cli, write, folder
+        self.configure()
+
+    def configure(self, top="", gates="", out="out", more=""):
+        self.file = self.write(JOB % (out, top, gates) + more, "job.toml")
+
+    def feed(self, run_id, text=None):
+        self.write(text or topics(20_000, seed=len(run_id) + ord(run_id[-1])), f"in/{run_id}.txt")
+
+    def run(self, run_id, *flags, text=None):
+        if text or not (self.folder / f"in/{run_id}.txt").exists():
+            self.feed(run_id, text)
+        return self.command("job", self.file, "--run-id", run_id, *flags)
+
+    def command(self, *arguments):
+        result = self.cli(*arguments)
+        result.summary = json.loads(result.out.splitlines()[-1])
+        result.outcome = result.code, result.summary["status"]
+        return result
+
+    @property
+    def live(self):
+        """The run that the pointer names, which must be the one in the warehouse."""
+        run_id = json.loads((self.folder / "out/current.json").read_text())["run_id"]
+        with duckdb.connect(self.folder / "store.db") as connection:
+            assert connection.execute("SELECT DISTINCT run_id FROM vectors").fetchall() == [
+                (run_id,)
+            ]
+        return run_id
+
+
+@pytest.fixture
+def nights(cli, write, tmp_path):
+    return Nights(cli, write, tmp_path)
+
+
+def test_ordinary_nights_are_published_aligned_and_repeatable(nights, tmp_path):
+    assert nights.run("9").outcome == (0, "published")
+    second = nights.run("10")
+    assert (second.outcome, second.summary["previous"], nights.live) == (
+        (0, "published"),
+        "9",
+        "10",
+    )
+    assert second.summary["drift"]["mean_cosine"] > 0.95
+    assert len(second.summary["checks"]) == 4
+    files = {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("*.*")}
+    (tmp_path / "in/10.txt").unlink()
+    again = nights.command("job", nights.file, "--run-id=10", "--overwrite")
+    assert (again.outcome, again.summary["loads"][0]["changed"]) == ((0, "unchanged"), False)
+    assert files == {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("*.*")}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (topics(10_000), "token_volume: tokens went from 20,000 to 10,000 (-50.0%)"),
+        (topics(20_000) * 2, "token_volume: tokens went from 20,000 to 40,000 (+100.0%)"),
+        (topics(20_000) + "\0\n" * 100, "bad_record_rate: bad records went from 0.00% to 4.76%"),
+        (topics(20_000).replace("t0w", "x"), "vocabulary_churn: 25.0% of the 12 commonest words"),
+        (
+            "".join(
+                f"t{n % 5}w{n // 5 % 10} t{n // 50 % 5}w{n // 5 % 10}\n" for n in range(10_000)
+            ),
+            "neighbour_overlap",
+        ),
+    ],
+    ids=["half", "doubled", "bad records", "churn", "scrambled"],
+)
+def test_a_gate_stops_a_bad_night_until_it_is_accepted(nights, text, message):
+    nights.configure(gates="min_neighbour_overlap = 0.7")
+    nights.run("1")
+    result = nights.run("2", text=text)
+    assert (result.outcome, nights.live) == ((4, "stopped"), "1")
+    assert message in result.err
+    assert nights.run("2").code == 4
+    assert (nights.run("2", "--accept").outcome, nights.live) == ((0, "published"), "2")
+
+
+def test_held_out_loss_is_a_gate(nights):
+    nights.run("1", text=topics(210_000))
+    words = topics(210_000).split()[::-1]
+    scrambled = "\n".join(" ".join(words[n::21_000]) for n in range(21_000))
+    assert "held_out_loss: held-out loss went from" in nights.run("2", text=scrambled).err
+
+
+def test_canaries_and_evaluation_files_judge_even_the_first_run(nights, write):
+    write("t0w0 t0w1 1\nt0w0 t1w1 9\n", "pairs.txt")
+    nights.configure(
+        gates='canaries = [["t0w0", "t0w1"], ["t0w0", "t1w0"], ["t0w0", "gone"]]\ncanary_rank = 9\nevaluation_files = ["pairs.txt"]\nmin_evaluation_score = 0.5'
+    )
+    result = nights.run("1")
+    assert [check["passed"] for check in result.summary["checks"]] == [True, False, False, False]
+    assert "nothing is live" in result.err
+
+
+def test_mended_input_needs_overwrite(nights):
+    nights.run("1"), nights.run("2", text=topics(5000))
+    assert "inputs changed; pass --overwrite" in nights.run("2", text=topics(20_000)).err
+    assert (nights.run("2", "--overwrite").outcome, nights.live) == ((0, "published"), "2")
+
+
+def test_stages_run_apart(nights, tmp_path):
+    assert nights.run("1", "--stages=prepare").outcome == (0, "partial")
+    (tmp_path / "in/1.txt").unlink()
+    assert nights.command("job", nights.file, "--run-id=1", "--stages=train,check").outcome == (
+        0,
+        "partial",
+    )
+    assert not (tmp_path / "out/current.json").exists()
+    assert nights.command("job", nights.file, "--run-id=1", "--stages=publish,load").outcome == (
+        0,
+        "published",
+    )
+    assert nights.live == "1"
+
+
+def test_a_backfill_moves_nothing_backwards_and_a_rerun_mends_the_warehouse(nights, tmp_path):
+    nights.run("2027-01-01"), nights.run("2027-01-03")
+    (tmp_path / "store.db").unlink()
+    result = nights.run("2027-01-02")
+    assert (result.outcome, result.summary["previous"]) == ((0, "backfilled"), "2027-01-01")
+    assert nights.live == "2027-01-03"
+
+
+def test_rollback(nights):
+    nights.run("1"), nights.run("2"), nights.run("3")
+    for _ in range(2):
+        assert (nights.command("rollback", nights.file, "--from=3").outcome, nights.live) == (
+            (0, "rolled-back"),
+            "2",
+        )
+    assert (nights.run("3").outcome, nights.live) == ((0, "withdrawn"), "2")
+    assert (nights.command("rollback", nights.file).code, nights.live) == (0, "1")
+    assert (nights.command("rollback", nights.file).code, nights.live) == (3, "1")
+    assert (nights.run("3", "--accept").outcome, nights.live) == ((0, "published"), "3")
+
+
+def test_retention_is_opt_in_and_spares_the_live_run_and_other_folders(nights, write, tmp_path):
+    write("mine", "out/runs/0/notes.txt")
+    nights.run("1"), nights.run("2"), nights.run("3"), nights.run("9", "--stages=prepare")
+    assert len(list((tmp_path / "out/runs").iterdir())) == 5
+    nights.configure(top="keep = 2")
+    assert nights.run("4").summary["removed"] == ["1", "2"]
+    nights.command("rollback", nights.file)
+    nights.configure(top="keep = 1")
+    nights.run("3")
+    assert sorted(path.name for path in (tmp_path / "out/runs").iterdir()) == ["0", "3", "4", "9"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            {"gates": "max_token_dorp = 1"},
+            "[gates]: there is no setting 'max_token_dorp'; did you mean 'max_token_drop'?",
+        ),
+        ({"top": "epochs = 3"}, "'epochs' belongs under [train]"),
+        ({"top": "keep = "}, "cannot read the job file"),
+        ({"more": '[[warehouses]]\nurl = "postgresql://me:hunter2@db/x"'}, "table: Field required"),
+        (
+            {"more": '[[warehouses]]\nurl = "postgresql://${NOT_SET}"\ntable = "t"'},
+            "${NOT_SET}, which is not in",
+        ),
+    ],
+)
+def test_a_faulty_job_file_fails_before_any_work(nights, tmp_path, change, message):
+    nights.configure(**change)
+    result = nights.run("1")
+    assert (result.outcome, message in result.err, "hunter2" in result.err) == (
+        (2, "failed"),
+        True,
+        False,
+    )
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_run_id_cannot_leave_the_folder(nights):
+    assert nights.command("job", nights.file, "--run-id=../x").code == 2
+
+
+def test_a_warehouse_that_is_down_holds_no_other_back_and_secrets_reach_no_file(
+    nights, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setenv("DB_LOGIN", "me:hunter2")
+    nights.configure(
+        more=f'[[warehouses]]\nurl = "postgresql://${{DB_LOGIN}}@127.0.0.1:{free_port()}/x"\ntable = "t"'
+    )
+    with caplog.at_level("INFO", "gramloom"):
+        result = nights.run("1")
+    assert (result.code, result.summary["current"], nights.live) == (75, "1", "1")
+    assert "hunter2" not in result.out + result.err + caplog.text
+    assert not any(
+        b"hunter2" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()
+    )
+
+
+def test_a_running_job_turns_its_twin_away_and_a_killed_one_blocks_nobody(nights, tmp_path):
+    nights.feed("1")
+    with process(sys.executable, "-m", "gramloom", "job", nights.file, "--run-id=1") as first:
+        wait_for((tmp_path / "out/runs/1/run.json").exists)
+        first.send_signal(signal.SIGSTOP)
+        assert nights.run("1").code == 75
+    assert (nights.run("1").outcome, nights.live) == ((0, "published"), "1")
+
+
+@pytest.mark.parametrize("storage", ["local", "s3"])
+def test_no_update_of_the_pointer_is_lost(request, tmp_path, storage):
+    root = Location.of(request.getfixturevalue("s3")("pointer") if storage == "s3" else tmp_path)
+    start = threading.Barrier(6)
+
+    def publish(run_id):
+        releases = Releases(root)
+        start.wait()
+        releases.update(lambda now: Current.of(run_id, now.history if now else (), ()))
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(publish, "abcdef"))
+    assert sorted(Releases(root).current().history) == list("abcdef")
+
+
+def test_a_lease_on_s3_keeps_others_out_until_its_holder_falls_silent(s3, monkeypatch):
+    monkeypatch.setattr(coordination, "LEASE_SECONDS", 1.0)
+    folder = Location.of(s3("leased"))
+    with (
+        coordination.exclusive(folder),
+        pytest.raises(gramloom.TransientError, match="another"),
+        coordination.exclusive(folder),
+    ):
+        pass
+    (folder / "lease").write(b"a killed run")
+    with coordination.exclusive(folder) as still_ours:
+        still_ours()
+        (folder / "lease").write(b"taken over")
+        wait_for(lambda: not succeeds(still_ours))
+
+
+def succeeds(check):
+    try:
+        check()
+    except gramloom.TransientError:
+        return False
+    return True
+
+
+def test_jobs_that_race_on_s3_leave_the_latest_run_live_and_whole(nights, s3, tmp_path):
+    nights.configure(out=s3("race"))
+    nights.feed("1"), nights.feed("2")
+    command = [sys.executable, "-m", "gramloom", "job", nights.file, "--run-id"]
+    jobs = [
+        subprocess.Popen([*command, run_id], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        for run_id in "122"
+    ]
+    summaries = [json.loads(job.communicate()[0]) for job in jobs]
+    assert sorted(job.returncode for job in jobs) in ([0, 0, 0], [0, 0, 75]), summaries
+    assert [summary["status"] for summary in summaries[1:]].count("published") == 1
+    assert Releases(Location.of(s3("race"))).current().run_id == "2"
+    assert (
+        gramloom.verify(s3("race/runs/1")).keys()
+        == gramloom.verify(s3("race/runs/2")).keys()
+        == {"dataset", "model"}
+    )
+    with duckdb.connect(tmp_path / "store.db") as connection:
+        assert connection.execute("SELECT DISTINCT run_id FROM vectors").fetchall() == [("2",)]

@@ -1,0 +1,147 @@
+"""As much of BigQuery's REST API as a load uses, on loopback, with DuckDB doing the work."""
+
+import io
+import json
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import unquote, urlsplit
+
+import duckdb
+import pyarrow.parquet as pq
+import sqlglot
+
+TYPES = {
+    "VARCHAR": "STRING",
+    "BIGINT": "INT64",
+    "HUGEINT": "INT64",
+    "INTEGER": "INT64",
+    "DOUBLE": "FLOAT64",
+}
+
+
+class Mock:
+    def __init__(self):
+        self.db, self.descriptions, self.upload = duckdb.connect(), {}, {}
+        self.db.execute(
+            "ATTACH ':memory:' AS project; CREATE SCHEMA project.data; USE project.data"
+        )
+
+    def sql(self, query, parameters=None):
+        for statement in filter(None, sqlglot.parse(query, "bigquery")):
+            if found := re.match(
+                r"CREATE OR REPLACE TABLE \S+\.`(.+?)` OPTIONS \(description = '(.*?)'\)", query
+            ):
+                self.descriptions[found[1]] = found[2]
+                statement.set("properties", None)
+            result = self.db.execute(statement.sql("duckdb"), parameters)
+        return result
+
+    def fields(self, description):
+        return [
+            {
+                "name": name,
+                "type": TYPES.get(str(type_).removesuffix("[]"), "STRING"),
+                "mode": "REPEATED" if "[]" in str(type_) else "NULLABLE",
+            }
+            for name, type_, *_ in description
+        ]
+
+    def answer(self, method, path, body):
+        name = path.partition("/tables/")[2]
+        reference = {"projectId": "project", "datasetId": "data", "tableId": name}
+        if name and method == "GET":
+            schema = self.fields(self.db.execute(f'FROM "{name}" LIMIT 0').description)
+            return {
+                "tableReference": reference,
+                "description": self.descriptions.get(name),
+                "schema": {"fields": schema},
+            }
+        if name and method == "DELETE":
+            self.db.execute(f'DROP TABLE "{name}"')
+            return {}
+        if path.endswith("/tables"):
+            table = json.loads(body)
+            assert table["expirationTime"]
+            columns = (
+                f"{f['name']} {f['type'].replace('FLOAT64', 'DOUBLE')}{'[]' * (f['mode'] == 'REPEATED')}"
+                for f in table["schema"]["fields"]
+            )
+            self.db.execute(
+                f"CREATE TABLE {table['tableReference']['tableId']} ({', '.join(columns)})"
+            )
+            return table
+        if path.startswith("/upload/"):
+            self.upload = json.loads(body) | {"status": {"state": "DONE"}}
+            return {}
+        if path == "/uploading":
+            load, rows = self.upload["configuration"]["load"], pq.read_table(io.BytesIO(body))
+            # Without both of these, BigQuery reads a list as nested records.
+            assert load["parquetOptions"]["enableListInference"]
+            assert (
+                pq.ParquetFile(io.BytesIO(body)).schema.column(rows.num_columns - 2).path
+                == "vector.list.element"
+            )
+            self.db.from_arrow(rows).insert_into(load["destinationTable"]["tableId"])
+            return self.upload
+        assert path.endswith("/queries")
+        return self.query(json.loads(body))
+
+    def query(self, request):
+        def value(given):
+            return (
+                [each["value"] for each in given["arrayValues"]]
+                if "arrayValues" in given
+                else given["value"]
+            )
+
+        def cell(found):
+            return {"v": [cell(each) for each in found] if isinstance(found, list) else str(found)}
+
+        parameters = {
+            each["name"]: value(each["parameterValue"])
+            for each in request.get("queryParameters", [])
+        }
+        result = self.sql(request["query"], parameters)
+        fields, rows = (
+            self.fields(result.description),
+            [{"f": list(map(cell, row))} for row in result.fetchall()],
+        )
+        return {
+            "jobComplete": True,
+            "schema": {"fields": fields},
+            "rows": rows,
+            "totalRows": str(len(rows)),
+        }
+
+
+@contextmanager
+def bigquery_server():
+    mock = Mock()
+
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            body, status = self.rfile.read(int(self.headers.get("Content-Length", 0))), 200
+            try:
+                answer = mock.answer(self.command, unquote(urlsplit(self.path).path), body)
+            except Exception as error:
+                status = 404 if isinstance(error, duckdb.CatalogException) else 400
+                answer = {"error": {"code": status, "message": repr(error)}}
+            self.send_response(status)
+            self.send_header("Location", f"{address}/uploading")
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+        do_GET = do_POST = do_PUT = do_DELETE = respond
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        address = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield address, mock
+        finally:
+            server.shutdown()

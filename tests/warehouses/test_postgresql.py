@@ -1,0 +1,102 @@
+import subprocess
+import sys
+import threading
+
+import psycopg
+import pytest
+
+import gramloom
+from gramloom.warehouses.base import quoted
+from tests.servers import postgres_server, process, wait_for
+from tests.warehouses.contract import (
+    ODD_TABLE,
+    assert_holds,
+    assert_same_neighbours,
+    check_loading,
+    documented_query,
+)
+
+pytestmark = pytest.mark.services
+
+
+@pytest.fixture(scope="module")
+def url():
+    with postgres_server() as address:
+        yield address
+
+
+@pytest.fixture
+def sql(url):
+    with psycopg.connect(url, autocommit=True) as connection:
+        yield (
+            lambda query: (
+                cursor.fetchall() if (cursor := connection.execute(query)).description else []
+            )
+        )
+
+
+def test_loading(url, sql, models):
+    check_loading(url, sql, models, ODD_TABLE, quoted(ODD_TABLE))
+    assert sql("SELECT count(*) FROM pg_tables WHERE tablename LIKE 'gramloom%'") == [(2,)]
+
+
+def test_sql_finds_our_neighbours_through_the_index_and_grants_survive(url, sql, models):
+    gramloom.load(models[1], url, table="word_vectors")
+    sql("CREATE ROLE analyst; GRANT SELECT ON word_vectors TO analyst")
+    assert gramloom.load(models[1], url, table="word_vectors", hnsw=True).changed
+    gramloom.load(models[0], url, table="word_vectors", hnsw=True)
+    query = documented_query("PostgreSQL").replace("king", "t1w1")
+    sql("SET ROLE analyst; SET enable_seqscan = off")
+    assert_same_neighbours(sql(query), models[0], "t1w1")
+    assert "vector_idx" in str(sql(f"EXPLAIN {query}"))
+
+
+@pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
+def test_a_polling_reader_sees_the_old_table_or_the_new(url, sql, models, isolation):
+    seen, stop = set(), threading.Event()
+    rows = gramloom.load(models[0], url, table="polled", run_id="0").rows
+    sql(f"SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL {isolation}")
+
+    def poll():
+        while not stop.is_set():
+            try:
+                seen.add(tuple(sql("SELECT run_id, count(*) FROM polled GROUP BY 1")))
+            except psycopg.Error as error:
+                seen.add(str(error))
+
+    reader = threading.Thread(target=poll)
+    reader.start()
+    for run in range(1, 12):
+        gramloom.load(models[run % 2], url, table="polled", run_id=str(run))
+    stop.set()
+    reader.join()
+    assert len(seen) > 2
+    assert seen <= {((str(run), rows),) for run in range(12)}
+
+
+def test_a_load_that_is_killed_leaves_the_old_table(url, sql, models):
+    gramloom.load(models[0], url, table="kept", run_id="old")
+    tables = sql("SELECT count(*) FROM pg_tables")
+    with psycopg.connect(url) as reader:  # Its lock holds the load up, in the middle of the swap.
+        reader.execute("SELECT count(*) FROM kept")
+        with process(
+            sys.executable, "-m", "gramloom", "load", models[1].location, url, "--table=kept"
+        ):
+            wait_for(lambda: sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    assert_holds(sql, "kept", models[0], "old")
+    assert sql("SELECT count(*) FROM pg_tables") == tables
+
+
+def test_a_wrong_password_is_a_bad_setting_and_is_not_shown(url, models):
+    command = [
+        sys.executable,
+        "-m",
+        "gramloom",
+        "load",
+        models[0].location,
+        url.replace("secret", "wrong"),
+        "--table=t",
+    ]
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert (result.returncode, "authentication failed" in result.stderr) == (2, True)
+    assert "hunter2" not in result.stderr
