@@ -27,9 +27,7 @@ def main() -> None:
         data, model = work / "data", work / "model"
         m.gramloom("prepare", work / "train.txt", *flags, out=data)
         run = m.gramloom("train", data, "--model=nnlm", f"--epochs={options.epochs}", out=model)
-        print(
-            f"Trained in {run.seconds:.0f} s and {run.megabytes:.0f} MB: {m.gramloom('info', model).output}"
-        )
+        print(f"Trained in {run.seconds:.0f} s and {run.megabytes:.0f} MB\n{run.output}")
         m.heading("Model", "Perplexity", "Without unknown words", "Seconds to score")
         for name, (source, *more) in {
             "Kneser-Ney, order 5": [data],

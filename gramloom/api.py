@@ -16,19 +16,17 @@ from gramloom.query.evaluation import evaluate as evaluate_file
 from gramloom.query.summary import summarize
 from gramloom.query.verification import verify_folder
 from gramloom.reading.inputs import Corpus, find_inputs
-from gramloom.schemas.errors import InputError, SettingsError, system_errors
-from gramloom.schemas.folders import Dataset, Model, open_dataset, open_folders, open_model
-from gramloom.schemas.settings import (
+from gramloom.schemas.commands import (
     ANALOGY_WORDS,
     ExportSettings,
     InferSettings,
     LoadSettings,
     PlotSettings,
-    PrepareSettings,
     ReportSettings,
-    RunSettings,
-    TrainSettings,
 )
+from gramloom.schemas.errors import InputError, SettingsError, system_errors
+from gramloom.schemas.folders import Dataset, Model, open_dataset, open_folders, open_model
+from gramloom.schemas.settings import PrepareSettings, RunSettings, TrainSettings
 from gramloom.schemas.storage import Location, PathLike
 from gramloom.schemas.tables import DOCUMENT_VECTORS, INFERRED
 from gramloom.text.texts import Text, as_texts

@@ -63,7 +63,7 @@ def score_pairs(
     by_chance = left.astype(np.float64) * right / tokens
     if settings.phrase_score == "mikolov":
         return (pair - settings.min_count) / by_chance  # type: ignore[no-any-return]
-    return np.log(pair / by_chance) / np.log(tokens / pair)  # type: ignore[no-any-return]
+    return np.log(pair / by_chance) / np.log(tokens / pair)
 
 
 def _scatter(

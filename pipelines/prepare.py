@@ -17,7 +17,13 @@ from gramloom.pipelines.vocabulary import build_vocabulary
 from gramloom.reading.inputs import Corpus
 from gramloom.reading.splits import split_size
 from gramloom.schemas.folders import Dataset
-from gramloom.schemas.manifest import DatasetManifest, TokenizerSpec, by_table, dataset_recipe
+from gramloom.schemas.manifest import (
+    DatasetManifest,
+    Shard,
+    TokenizerSpec,
+    by_table,
+    dataset_recipe,
+)
 from gramloom.schemas.output import Workspace, produce
 from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.storage import Location
@@ -56,7 +62,7 @@ def _make(
     context = Context(settings, tokenizer, size, space.tables, space.scratch)
     engine = Engine(runner, space.scratch, space.beacons)
 
-    blocks, shards = tokenize(engine, context, corpus.sources), []
+    blocks, shards = tokenize(engine, context, corpus.sources), list[Shard]()
     layout = lay_out(context, corpus, blocks)
     for round_ in range(1, settings.phrases + 1):
         blocks, phrases = find_phrases(engine, context, blocks, round_)

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
+from gramloom.schemas.commands import LoadSettings
 from gramloom.schemas.errors import InputError, SettingsError
-from gramloom.schemas.settings import LoadSettings, PrepareSettings, Settings, TrainSettings
+from gramloom.schemas.settings import PrepareSettings, Settings, TrainSettings
 from gramloom.schemas.storage import Location
 
 S = TypeVar("S", bound=Settings)
@@ -111,7 +112,11 @@ def secrets_in(text: str) -> list[str]:
 
 def _section(type_: type[S], values: Mapping[str, Any], where: str) -> S:
     values = {key.replace("-", "_"): value for key, value in values.items()}
-    homes = {"prepare": PrepareSettings, "train": TrainSettings, "gates": Gates}
+    homes: dict[str, type[Settings]] = {
+        "prepare": PrepareSettings,
+        "train": TrainSettings,
+        "gates": Gates,
+    }
     for key in values.keys() - type_.model_fields.keys():
         if home := [name for name, other in homes.items() if key in other.model_fields]:
             raise SettingsError(f"{where}: {key!r} belongs under [{home[0]}]")

@@ -42,8 +42,8 @@ class Location:
             raise SettingsError("a path is empty")
         uri = _URI.fullmatch(text.removeprefix("file://"))
         if uri is None:
-            path = Path(text.removeprefix("file://")).expanduser().resolve()
-            return cls(fs.LocalFileSystem(), str(path))
+            local = Path(text.removeprefix("file://")).expanduser().resolve()
+            return cls(fs.LocalFileSystem(), str(local))
         scheme, start, options = uri["scheme"], uri["scheme"] + uri["host"], uri["options"] or ""
         try:
             filesystem, root = _filesystem(start + options)

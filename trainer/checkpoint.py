@@ -61,7 +61,7 @@ class Checkpoints:
         header, checksum = position.model_dump_json().encode(), xxhash.xxh3_64()
         with self.file.create() as stream:
             parts = (np.ascontiguousarray(m[rows]).data for m in matrices for rows in row_slices(m))
-            for part in chain([len(header).to_bytes(8, "little"), header], parts):
+            for part in chain([memoryview(len(header).to_bytes(8, "little") + header)], parts):
                 checksum.update(part)
                 stream.write(part)
             stream.write(checksum.digest())

@@ -2,19 +2,24 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from gramloom.arrays import Array
+from gramloom.jit import kernel
 from gramloom.schemas import tables
 from gramloom.schemas.folders import Model
 from gramloom.schemas.manifest import Shard
 from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.storage import Location
 from gramloom.schemas.tables import FIRST_WORD
+from gramloom.threads import map_ahead
 from gramloom.trainer.corpus import TrainingCorpus
+from gramloom.trainer.cpu.kernel import Weights
+from gramloom.trainer.cpu.simd import load, store
 from gramloom.trainer.devices import open_device
-from gramloom.trainer.matrices import Matrices, row_slices
+from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import Objective
 from gramloom.trainer.schedule import Lesson, Outcome, rate_at
 from gramloom.trainer.vectors import VectorWriter
@@ -81,12 +86,23 @@ class EmbeddingLearner:
         return shards
 
     def _stand_in_for_words(self) -> None:
-        """PV-DBOW has no input words: a word gets the direction that makes a document predict it."""
-        (offsets, nodes), inputs = self._objective.paths, self.matrices.inputs
-        lengths = np.diff(offsets)
-        inputs[: len(lengths)] = 0
-        for depth in range(lengths.max()):
-            for part in row_slices(self.matrices.outputs):
-                words = part.start + np.flatnonzero(lengths[part] > depth)
-                node = nodes[offsets[words] + depth]
-                inputs[words] += np.sign(node)[:, None] * self.matrices.outputs[np.abs(node)]
+        """PV-DBOW has no input words. A word gets the mean of its documents, less the mean of all."""
+        inputs, rows = self.matrices.inputs, self._corpus.rows
+        inputs[:rows], uses = 0, np.zeros(rows, np.int64)
+        for triples in map_ahead(
+            partial(self._corpus.triples, epoch=0, noise=False), self._corpus.blocks
+        ):
+            _add_rows(self.matrices.panels, triples.center, rows + triples.document, uses)
+        centre = inputs[:rows].sum(axis=0) / max(uses.sum(), 1)
+        inputs[:rows] /= np.maximum(uses, 1)[:, None]
+        inputs[:rows] -= centre
+
+
+@kernel
+def _add_rows(weights: Weights, targets: Array, sources: Array, uses: Array) -> None:
+    inputs, panels = weights.inputs, weights.panels
+    for index, target in enumerate(targets):
+        uses[target] += 1
+        for panel in range(panels):
+            at = target * panels + panel
+            store(inputs, at, load(inputs, at) + load(inputs, sources[index] * panels + panel))

@@ -20,8 +20,9 @@ from gramloom.reading.batches import line_ids, origins
 from gramloom.reading.inputs import Source
 from gramloom.reading.reader import Reader
 from gramloom.schemas import tables
+from gramloom.schemas.commands import InferSettings
 from gramloom.schemas.folders import Model
-from gramloom.schemas.settings import InferSettings, available_cores
+from gramloom.schemas.settings import available_cores
 from gramloom.schemas.tables import FIRST_WORD, INFERRED, RESERVED
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.tokens import Tokens
@@ -100,7 +101,7 @@ class _WeightedMean:
 def _weighted_means(words: Array, weights: Array, ids: Array, offsets: Array) -> Array:
     means = np.zeros((len(offsets) - 1, words.shape[1]), np.float32)
     for text, mean in enumerate(means):
-        total = 0.0
+        total = np.float32(0)
         for word in ids[offsets[text] : offsets[text + 1]]:
             if word >= FIRST_WORD:
                 weight, vector = np.float32(weights[word - FIRST_WORD]), words[word - FIRST_WORD]

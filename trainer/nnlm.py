@@ -47,7 +47,10 @@ class NnlmLearner:
             torch.tensor(w, dtype=torch.float32, device=place, requires_grad=True)
             for w in self._start()
         ]
-        groups = [{"params": self._weights[:3]}, {"params": self._weights[3:], "weight_decay": 0}]
+        groups: list[dict[str, object]] = [
+            {"params": self._weights[:3]},
+            {"params": self._weights[3:], "weight_decay": 0},
+        ]
         self._optimizer = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
         self._tensors = list(self._weights)
         for weight in self._weights:  # Made now, so that a checkpoint can fill them.
@@ -137,7 +140,7 @@ class NnlmLearner:
             self._optimizer.zero_grad()
             for part in batch.split(self._chunk):
                 loss = self._loss(part, generator)
-                (loss / len(batch)).backward()  # type: ignore[no-untyped-call]
+                (loss / len(batch)).backward()
                 total += loss.detach()
             for group in self._optimizer.param_groups:
                 group["lr"] = float(rate)

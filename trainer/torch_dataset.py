@@ -46,7 +46,7 @@ class TripleDataset(IterableDataset[Batch]):
         self._corpus = TrainingCorpus(open_dataset(dataset))
         self._corpus.check([True] * self._corpus.dataset.manifest.settings.draws + [False], None)
         self._batch_size, self._flat, self._seed = batch_size, flat, seed
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
 
     @property
     def num_embeddings(self) -> int:

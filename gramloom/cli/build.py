@@ -7,17 +7,9 @@ from cyclopts import Parameter
 
 import gramloom
 from gramloom.cli.options import Flags, Json, keywords, show
+from gramloom.schemas.commands import ExportSettings, InferSettings, PlotSettings, ReportSettings
 from gramloom.schemas.errors import SettingsError
-from gramloom.schemas.settings import (
-    ExportSettings,
-    InferSettings,
-    PlotSettings,
-    PrepareSettings,
-    ReportSettings,
-    RunSettings,
-    Settings,
-    TrainSettings,
-)
+from gramloom.schemas.settings import PrepareSettings, RunSettings, Settings, TrainSettings
 
 if TYPE_CHECKING:
     from gramloom.schemas.folders import Folder

@@ -13,8 +13,9 @@ from cyclopts import Parameter
 
 import gramloom
 from gramloom.cli.options import Flags, Json, keywords, show
+from gramloom.schemas.commands import GenerateSettings, LanguageSettings
 from gramloom.schemas.errors import InputError
-from gramloom.schemas.settings import GenerateSettings, LanguageSettings, ReadSettings
+from gramloom.schemas.settings import ReadSettings
 
 Language = Annotated[LanguageSettings | None, Flags]
 

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -20,9 +20,13 @@ app = App(
     help="Word embeddings and n-gram language models from large raw corpora.",
     default_parameter=Parameter(negative=()),
 )
-for place, command in enumerate(
-    (*build.COMMANDS, *query.COMMANDS, *language.COMMANDS, *schedule.COMMANDS)
-):
+_COMMANDS: list[Callable[..., None]] = [
+    *build.COMMANDS,
+    *query.COMMANDS,
+    *language.COMMANDS,
+    *schedule.COMMANDS,
+]
+for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
 
 

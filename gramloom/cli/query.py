@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import gramloom
 from gramloom.cli.options import Json, show
+from gramloom.schemas.commands import ANALOGY_WORDS
 from gramloom.schemas.errors import SettingsError
-from gramloom.schemas.settings import ANALOGY_WORDS
 
 if TYPE_CHECKING:
     from gramloom.query.embeddings import Neighbour

@@ -10,8 +10,8 @@ from cyclopts import Parameter
 
 import gramloom
 from gramloom.cli.options import Flags, Json, keywords, show
+from gramloom.schemas.commands import JobSettings, LoadSettings
 from gramloom.schemas.errors import GramloomError
-from gramloom.schemas.settings import JobSettings, LoadSettings
 
 if TYPE_CHECKING:
     from gramloom.publish.job import Summary

@@ -1,8 +1,8 @@
 """Choosing the format, and writing each file whole or not at all."""
 
 from gramloom.exports.vectors import Pieces, projector_files, word2vec_file
+from gramloom.schemas.commands import ExportSettings
 from gramloom.schemas.folders import open_dataset, open_model
-from gramloom.schemas.settings import ExportSettings
 from gramloom.schemas.storage import Location, PathLike
 
 

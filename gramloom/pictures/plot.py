@@ -4,11 +4,12 @@ import io
 import warnings
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import Any
 
 from gramloom.pictures.projection import choose_rows, project
 from gramloom.query.embeddings import Embeddings
+from gramloom.schemas.commands import PlotSettings
 from gramloom.schemas.errors import SettingsError, needing_extra
-from gramloom.schemas.settings import PlotSettings
 from gramloom.schemas.storage import Location
 
 with needing_extra("plot"):
@@ -42,7 +43,7 @@ def plot(
         project(embeddings.unit_vectors[list(groups)], settings),
         min(40, 4 + 0.6 * len(labels) ** 0.5),
     )
-    style = {
+    style: Any = {
         "font.family": [*fonts, "sans-serif"],
         "svg.fonttype": "none",
         "text.parse_math": False,
@@ -54,9 +55,11 @@ def plot(
         renderer, axes = (
             FigureCanvasAgg(figure).get_renderer(),
             figure.add_axes((0.03, 0.03, 0.94, 0.94)),
-        )  # type: ignore[no-untyped-call]
+        )
         axes.set_axis_off()
-        axes.scatter(*points.T, s=9, c=[f"C{group % 10}" for group in groups.values()])
+        axes.scatter(
+            points[:, 0], points[:, 1], s=9, c=[f"C{group % 10}" for group in groups.values()]
+        )
         axes.autoscale_view()
         taken: list[matplotlib.transforms.Bbox] = []
         for place, (label, point) in enumerate(zip(labels, points, strict=True)):

@@ -6,8 +6,8 @@ import numpy as np
 
 from gramloom.arrays import Array
 from gramloom.query.embeddings import Embeddings
+from gramloom.schemas.commands import PlotSettings
 from gramloom.schemas.errors import needing_extra
-from gramloom.schemas.settings import PlotSettings
 
 
 def choose_rows(embeddings: Embeddings, words: Sequence[str], top: int) -> dict[int, int]:

@@ -12,8 +12,8 @@ from gramloom.query.embeddings import Embeddings
 from gramloom.query.nearest import nearest
 from gramloom.query.summary import summarize
 from gramloom.sampling.probabilities import keep_probabilities
+from gramloom.schemas.commands import PlotSettings
 from gramloom.schemas.folders import Model
-from gramloom.schemas.settings import PlotSettings
 from gramloom.schemas.storage import Location
 from gramloom.schemas.tables import EMBEDDINGS
 

@@ -41,7 +41,7 @@ class Register:
             return Version(data, data)
         with suppress(FileNotFoundError), _store_errors():
             found = self._store.get(self._key)
-            tag = {name: found.meta[name] for name in ("e_tag", "version")}
+            tag = _tag(found.meta)
             return Version(bytes(found.bytes()), tag)
         return Version(None, None)
 
@@ -57,7 +57,9 @@ class Register:
 
         with _store_errors():
             try:
-                return Version(data, self._store.put(self._key, data, mode=old.tag or "create"))
+                return Version(
+                    data, _tag(self._store.put(self._key, data, mode=old.tag or "create"))
+                )
             except (AlreadyExistsError, PreconditionError):
                 now = self.read()  # A put that was retried may have lost only to itself.
                 return now if now.data == data else None
@@ -65,7 +67,7 @@ class Register:
 
 @contextmanager
 def exclusive(folder: Location, *, wait: bool = False) -> Iterator[Callable[[], None]]:
-    """Yields a check, to be made before each step that cannot be undone, that the lock is still ours."""
+    """Yields a check that the lock is still ours, for before each step that cannot be undone."""
     if folder.is_local:
         with locked(folder, wait=wait):
             yield lambda: None
@@ -111,6 +113,10 @@ def _acquire(register: Register, folder: Location, wait: bool) -> Version:
             if now.data != _FREE and not wait:
                 raise TransientError(f"another gramloom run is writing to {folder}")
             seen, since = now, time.monotonic()
+
+
+def _tag(described: dict[str, Any]) -> dict[str, str]:
+    return {name: described[name] for name in ("e_tag", "version") if described[name]}
 
 
 def _object_store(file: Location) -> Any:

@@ -86,7 +86,8 @@ def _totals(new: ModelManifest, old: ModelManifest, gates: Gates) -> Iterator[Ch
     first, second = (m.epochs[-1].held_out_loss for m in (old, new))
     if first and second:  # A tiny corpus holds nothing out.
         change, limit = second / first - 1, gates.max_held_out_loss_rise
-        message = f"held-out loss went from {first:.4f} to {second:.4f} ({change:+.1%}); {limit:+.0%} is allowed"
+        message = f"held-out loss went from {first:.4f} to {second:.4f} ({change:+.1%})"
+        message += f"; {limit:+.0%} is allowed"
         yield Check(gate="held_out_loss", passed=change <= limit, value=change, message=message)
 
     if new.settings.dim != old.settings.dim:
@@ -100,11 +101,12 @@ def _words(new: Embeddings, old: Embeddings, gates: Gates) -> Iterator[Check]:
     lost = [token for token in common if token not in new.rows]
     churn, limit = len(lost) / len(common), gates.max_vocabulary_churn
     named = f" ({', '.join(map(repr, lost[:5]))})" * bool(lost)
-    message = f"{churn:.1%} of the {len(common):,} commonest words are gone{named}; {limit:.0%} is allowed"
+    message = f"{churn:.1%} of the {len(common):,} commonest words are gone{named}"
+    message += f"; {limit:.0%} is allowed"
     yield Check(gate="vocabulary_churn", passed=churn <= limit, value=churn, message=message)
 
     overlap, least = _overlap(new, old), gates.min_neighbour_overlap
-    message = f"common words keep {overlap:.0%} of their {_NEIGHBOURS} nearest neighbours; {least:.0%} is needed"
+    message = f"common words keep {overlap:.0%} of their nearest neighbours; {least:.0%} is needed"
     yield Check(gate="neighbour_overlap", passed=overlap >= least, value=overlap, message=message)
 
 

@@ -13,6 +13,7 @@ from gramloom.publish.gates import Candidate, Check, Verdict, judge
 from gramloom.publish.releases import Current, Releases, in_order
 from gramloom.query.drift import Drift
 from gramloom.query.verification import verify_folder
+from gramloom.schemas.commands import JobSettings
 from gramloom.schemas.errors import (
     GateError,
     GramloomError,
@@ -23,7 +24,6 @@ from gramloom.schemas.errors import (
 from gramloom.schemas.folders import Model, open_dataset, open_model
 from gramloom.schemas.job import JobFile, expand, secrets_in
 from gramloom.schemas.manifest import MANIFEST
-from gramloom.schemas.settings import JobSettings
 from gramloom.schemas.storage import Location, PathLike
 from gramloom.warehouses.base import Cargo
 from gramloom.warehouses.load import Loaded, load
@@ -127,7 +127,7 @@ class Job:
     def _prepare(self, run_id: str, overwrite: bool) -> None:
         job = self._job
         inputs = [job.path(each.replace("{run_id}", run_id)) for each in job.top.inputs]
-        given = dict(job.prepare) | {"overwrite": overwrite}
+        given: dict[str, Any] = dict(job.prepare) | {"overwrite": overwrite}
         given |= {name: job.path(given[name]) for name in ("user_dict", "scratch") if given[name]}
         options = [expand(each.replace("{run_id}", run_id)) for each in job.top.beam_options]
         outputs = [self._releases.run(run_id) / "dataset", self._releases.root / "runs"]
@@ -137,7 +137,7 @@ class Job:
         folder, settings = self._releases.run(run_id), self._job.train
         dataset = open_dataset(folder / "dataset")
         if (folder / f"model/{MANIFEST}").exists():
-            # The run that it started from may no longer be the latest, and that is no reason to redo it.
+            # The run that it started from may no longer be the latest: no reason to redo it.
             made = self._model(run_id).manifest
             if (made.dataset, made.settings.model_dump()) == (
                 dataset.manifest.fingerprint(),

@@ -13,8 +13,8 @@ import pyarrow as pa
 from gramloom.arrays import Array
 from gramloom.query.embeddings import Embeddings, analogy_targets
 from gramloom.query.nearest import nearest
+from gramloom.schemas.commands import ANALOGY_WORDS
 from gramloom.schemas.errors import InputError, SettingsError
-from gramloom.schemas.settings import ANALOGY_WORDS
 from gramloom.schemas.storage import Location, PathLike
 from gramloom.text.words import normalize
 
@@ -54,7 +54,7 @@ def evaluate(
     row_of = dict(zip(reversed(folded), reversed(range(len(known))), strict=True))
     asked = _fold([word for words in items.words for word in words])
     rows = np.array([row_of.get(word, -1) for word in asked]).reshape(len(items.words), -1)
-    used = (rows >= 0).all(axis=1)
+    used = np.min(rows, axis=1) >= 0
     rows, labels, unit = rows[used], np.array(items.labels)[used], embeddings.unit_vectors
     if len(rows) < (2 if items.kind == "pairs" else 1):
         raise InputError(f"the model has vectors for {len(rows)} of the items in {file}: too few")
@@ -91,7 +91,7 @@ def _spearman(first: Array, second: Array, file: Location) -> float:
                 f"the usable pairs in {file} all score alike, so they cannot be ranked"
             )
         ranks.append((np.cumsum(ties) - (ties - 1) / 2)[which])
-    return float(np.corrcoef(*ranks)[0, 1])
+    return float(np.asarray(np.corrcoef(ranks[0], ranks[1]))[0, 1])
 
 
 def _read(file: Location) -> _Items:

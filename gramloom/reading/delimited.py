@@ -120,7 +120,7 @@ def _batch(records: list[_Record], columns: list[int], file: int, consumed: int)
     def content(row: int) -> bytes:
         return _bytes("".join(starting_at[row].lines)).rstrip(b"\r\n")
 
-    arrays, unreadable = [], {}
+    arrays, unreadable = [], dict[int, BadRecord]()
     for column in columns:
         strings, faults = as_strings(pa.array([_bytes(row[column]) for row in cells], pa.binary()))
         arrays.append(strings)

@@ -49,10 +49,8 @@ class Triples(NamedTuple):
 
     @classmethod
     def of(cls, rows: pa.Table) -> "Triples":
-        lists = (Ragged.of(rows[name]) for name in ("context", "negatives"))
-        return cls(
-            to_numpy(rows["document"]), to_numpy(rows["center"]), *lists, to_numpy(rows["left"])
-        )
+        document, center, left = (to_numpy(rows[name]) for name in ("document", "center", "left"))
+        return cls(document, center, Ragged.of(rows["context"]), Ragged.of(rows["negatives"]), left)
 
     def to_arrow(self, draw: int) -> pa.Table:
         lists = self.context.to_arrow(IDS), self.negatives.to_arrow(IDS)
@@ -88,9 +86,13 @@ class Sampler:
         negatives = _negatives(
             words, bits.take(places), starts, context[0], self.noise, settings.negatives * noise
         )
-        lists = (Ragged(*map(read_only, pair)) for pair in (context, negatives))
-        left = read_only((places - starts).view(np.int32))
-        return Triples(read_only(document), read_only(words.take(places)), *lists, left)
+        return Triples(
+            read_only(document),
+            read_only(words.take(places)),
+            Ragged(*map(read_only, context)),
+            Ragged(*map(read_only, negatives)),
+            read_only((places - starts).view(np.int32)),
+        )
 
 
 @kernel
@@ -186,7 +188,7 @@ def _negatives(
     last_seen = np.full(_BUCKETS, -1, np.int32)
     offsets[0] = drawn = entered = 0
     for triple in range(size):
-        start = np.int64(starts[triple])
+        start = int(np.int64(starts[triple]))
         stop = start + 1 + context_offsets[triple + 1] - context_offsets[triple]
         while entered < min(max(stop, triple + _ENTERED_AHEAD), len(words)):
             last_seen[np.uint64(words[np.uint64(entered)] & (_BUCKETS - 1))] = entered

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gramloom.schemas.commands import LoadSettings
 from gramloom.schemas.folders import Model, vector_table
-from gramloom.schemas.settings import LoadSettings
 
 MARK = "Written by gramloom, which replaces all its rows with each load."
 """The comment by which we know our own tables."""

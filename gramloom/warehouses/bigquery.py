@@ -39,7 +39,7 @@ def connect(url: str, cargo: Cargo) -> Iterator["BigQuery"]:
         raise SettingsError("BigQuery's names hold only letters, digits, `_`, `-` and spaces")
     emulated = "BIGQUERY_EMULATOR_HOST" in os.environ
     try:
-        with bigquery.Client(project, AnonymousCredentials() if emulated else None) as client:  # type: ignore[no-untyped-call]
+        with bigquery.Client(project, AnonymousCredentials() if emulated else None) as client:
             warehouse = BigQuery(client, bigquery.DatasetReference(project, dataset), cargo)
             try:
                 yield warehouse
@@ -111,7 +111,8 @@ class BigQuery:
             )
         else:
             self._sql(
-                f"CREATE OR REPLACE TABLE {table} OPTIONS (description = '{MARK}') AS SELECT * FROM {stage}"
+                f"CREATE OR REPLACE TABLE {table} OPTIONS (description = '{MARK}') "
+                f"AS SELECT * FROM {stage}"
             )
 
     def drop_stage(self) -> None:

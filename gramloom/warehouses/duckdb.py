@@ -40,7 +40,8 @@ class DuckDb:
     def existing(self) -> Existing | None:
         found = self._sql(
             "SELECT comment FROM duckdb_tables() WHERE database_name = current_database() AND "
-            "lower(schema_name) = lower(coalesce(?, current_schema())) AND lower(table_name) = lower(?)",
+            "lower(schema_name) = lower(coalesce(?, current_schema())) "
+            "AND lower(table_name) = lower(?)",
             [self._cargo.settings.namespace, self._cargo.settings.table],
         ).fetchone()
         if found is None:

@@ -101,9 +101,9 @@ def _has_run(warehouse: Warehouse, cargo: Cargo) -> bool:
 
 def _holds(warehouse: Warehouse, cargo: Cargo, sample: dict[str, Array], *, staged: bool) -> bool:
     rows, of_this_run, found = warehouse.read_back(list(sample), staged=staged)
-    # Snowflake prints a vector's values to six decimals.
+    # A vector may come back as rounded text.
     return rows == of_this_run == cargo.rows and all(
-        np.shape(found.get(key)) == vector.shape
+        np.shape(found.get(key, ())) == vector.shape
         and np.allclose(found[key], vector, rtol=0, atol=2e-6)
         for key, vector in sample.items()
     )

@@ -61,7 +61,8 @@ class Postgres:
         if self._one("SELECT to_regclass($1)", self._table) is None:
             return None
         columns = self._one(
-            "SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum) "
+            "SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' "
+            "ORDER BY attnum) "
             "FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped",
             self._table,
         )

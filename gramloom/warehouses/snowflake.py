@@ -117,7 +117,8 @@ class Snowflake:
         else:
             grants = " COPY GRANTS" if existing else ""
             self._sql(
-                f"CREATE OR REPLACE TABLE {self._table}{grants} COMMENT = '{MARK}' AS SELECT * FROM {self._stage}"
+                f"CREATE OR REPLACE TABLE {self._table}{grants} COMMENT = '{MARK}' "
+                f"AS SELECT * FROM {self._stage}"
             )
 
     def _sql(self, statement: str, *values: object) -> list[Any]:

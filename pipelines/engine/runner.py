@@ -23,7 +23,9 @@ logging.getLogger(fn_runner.__name__).addFilter(
     lambda record: "direct_num_workers" not in str(record.msg)
 )
 
-_KINDS: dict[str, Literal["local", "dask"]] = {"direct": "local", "fnapi": "local", "dask": "dask"}
+Kind = Literal["local", "dask", "portable"]
+
+_KINDS: dict[str, Kind] = {"direct": "local", "fnapi": "local", "dask": "dask"}
 _WORKERS_OUTSIDE_CONTAINERS = ("LOOPBACK", "PROCESS", "EXTERNAL")
 
 
@@ -32,7 +34,7 @@ class Runner:
     """`portable` is every runner with a shuffle service of its own: Flink, Spark, Dataflow."""
 
     name: str
-    kind: Literal["local", "dask", "portable"]
+    kind: Kind
     flags: tuple[str, ...]
     workers: int
     inline_exchange: bool

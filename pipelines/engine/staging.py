@@ -4,17 +4,15 @@ import base64
 import hashlib
 import os
 import zipfile
-from importlib import metadata
+from importlib import metadata, resources
 from pathlib import Path
-
-import gramloom
 
 _WHEEL = "Wheel-Version: 1.0\nGenerator: gramloom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def wheel_of_this_installation(folder: Path) -> Path:
     """Beam installs it, with its dependencies, on each worker. An installed package keeps no wheel."""
-    package, installed = Path(gramloom.__file__).parent, metadata.distribution("gramloom")
+    package, installed = Path(str(resources.files("gramloom"))), metadata.distribution("gramloom")
     name = f"gramloom-{installed.version}"
     files = {
         Path(parent, file).relative_to(package.parent).as_posix(): Path(parent, file).read_bytes()

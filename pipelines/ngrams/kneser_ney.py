@@ -65,6 +65,6 @@ def _interpolate(
         slot = owner[column]
         probability[column] = (probability[column] + backoff[slot] * lower[column]) / totals[slot]
     contexts = last + (size > 0)
-    for slot in range(contexts):
-        backoff[slot] /= totals[slot]
+    for index in range(contexts):
+        backoff[index] /= totals[index]
     return probability, first[:contexts], backoff[:contexts]

@@ -4,6 +4,7 @@ import sys
 import threading
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 
 import pytest
 
@@ -12,6 +13,7 @@ from gramloom import InputError, SettingsError
 from gramloom.pipelines.engine import jobs, watch
 from gramloom.pipelines.engine.staging import wheel_of_this_installation
 from gramloom.schemas import output
+from gramloom.schemas.output import Workspace
 from gramloom.schemas.storage import Location
 from tests.corpora import TINY, checksums, zipf
 from tests.servers import dask_cluster, portable_service, process, wait_for
@@ -48,10 +50,10 @@ def test_dask_gives_the_same_files_and_errors_and_survives_a_killed_worker(
 
         with monkeypatch.context() as patch:  # As if the driver's disk were not the workers'.
             patch.setattr(
-                output, "Workspace", lambda *given: WORKSPACE(*given[:2], (given[0] / "unseen",))
+                output, "Workspace", lambda *given: Workspace(*given[:2], (given[0] / "unseen",))
             )
             with pytest.raises(
-                SettingsError, match="cannot see .* storage that every worker shares"
+                SettingsError, match=r"cannot see .* storage that every worker shares"
             ):
                 prepare(corpus, **on_dask)
 
@@ -69,9 +71,6 @@ def test_dask_gives_the_same_files_and_errors_and_survives_a_killed_worker(
         )
         killer.join()
         assert cluster.workers[0].wait(5) == -signal.SIGKILL
-
-
-WORKSPACE = output.Workspace
 
 
 def test_the_portable_runner_gives_the_same_files_through_its_own_shuffle(
@@ -100,7 +99,7 @@ def test_a_runner_that_cannot_work_fails_before_it_starts(cli, job, tmp_path, op
 
 def test_a_worker_with_another_version_is_refused():
     with (
-        pytest.raises(RuntimeError, match="not 0.0.1"),
+        pytest.raises(RuntimeError, match=r"not 0\.0\.1"),
         watch.Watch("job", False, (), "0.0.1").working(),
     ):
         pass
@@ -153,21 +152,21 @@ def test_a_rerun_after_kill_9_gives_the_same_files(job, tmp_path, moment):
 
 def test_a_work_item_that_runs_twice_changes_nothing(job, prepare, monkeypatch):
     corpus, settings, expected = job
+
+    def twice(once, *given):
+        if not isinstance(given[-1][1], Iterator):  # Parcels can be read only once.
+            once(*given)
+        return once(*given)
+
     for name in ("_scatter", "_work"):
-
-        def twice(*given, once=getattr(jobs, name)):
-            if not isinstance(given[-1][1], Iterator):  # Parcels can be read only once.
-                once(*given)
-            return once(*given)
-
-        monkeypatch.setattr(jobs, name, twice)
+        monkeypatch.setattr(jobs, name, partial(twice, getattr(jobs, name)))
     assert checksums(prepare(corpus, **settings)) == expected
 
 
 def test_lost_work_is_noticed(job, prepare, monkeypatch):
     scatter = jobs._scatter
     monkeypatch.setattr(jobs, "_scatter", lambda *given: scatter(*given) if given[-1][0] else [])
-    with pytest.raises(gramloom.TransientError, match="tokens counted: expected .* work was lost"):
+    with pytest.raises(gramloom.TransientError, match=r"tokens counted: expected .* work was lost"):
         prepare(job[0], **job[1])
 
 

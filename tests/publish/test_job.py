@@ -125,7 +125,8 @@ def test_held_out_loss_is_a_gate(nights):
 def test_canaries_and_evaluation_files_judge_even_the_first_run(nights, write):
     write("t0w0 t0w1 1\nt0w0 t1w1 9\n", "pairs.txt")
     nights.configure(
-        gates='canaries = [["t0w0", "t0w1"], ["t0w0", "t1w0"], ["t0w0", "gone"]]\ncanary_rank = 9\nevaluation_files = ["pairs.txt"]\nmin_evaluation_score = 0.5'
+        gates='canaries = [["t0w0", "t0w1"], ["t0w0", "t1w0"], ["t0w0", "gone"]]\n'
+        'canary_rank = 9\nevaluation_files = ["pairs.txt"]\nmin_evaluation_score = 0.5'
     )
     result = nights.run("1")
     assert [check["passed"] for check in result.summary["checks"]] == [True, False, False, False]
@@ -222,7 +223,8 @@ def test_a_warehouse_that_is_down_holds_no_other_back_and_secrets_reach_no_file(
 ):
     monkeypatch.setenv("DB_LOGIN", "me:hunter2")
     nights.configure(
-        more=f'[[warehouses]]\nurl = "postgresql://${{DB_LOGIN}}@127.0.0.1:{free_port()}/x"\ntable = "t"'
+        more='[[warehouses]]\ntable = "t"\n'
+        f'url = "postgresql://${{DB_LOGIN}}@127.0.0.1:{free_port()}/x"'
     )
     with caplog.at_level("INFO", "gramloom"):
         result = nights.run("1")

@@ -65,7 +65,8 @@ class Mock:
             table = json.loads(body)
             assert table["expirationTime"]
             columns = (
-                f"{f['name']} {f['type'].replace('FLOAT64', 'DOUBLE')}{'[]' * (f['mode'] == 'REPEATED')}"
+                f"{f['name']} {f['type'].replace('FLOAT64', 'DOUBLE')}"
+                + "[]" * (f["mode"] == "REPEATED")
                 for f in table["schema"]["fields"]
             )
             self.db.execute(

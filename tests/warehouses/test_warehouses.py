@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 import gramloom
 from gramloom.warehouses.base import quoted
+from gramloom.warehouses.snowflake import Snowflake
 from tests.servers import free_port, process
 from tests.warehouses.bigquery_mock import bigquery_server
 from tests.warehouses.contract import (
@@ -49,8 +51,10 @@ def test_a_locked_duckdb_file_is_worth_retrying(cli, models, tmp_path):
 def test_an_unreachable_server_is_worth_retrying_and_the_password_is_not_shown(
     cli, models, password
 ):
-    # `hostaddr` pins the connection to loopback however the odd passwords are misread.
-    url = f"postgresql://me:{password}@127.0.0.1:{free_port()}/db?hostaddr=127.0.0.1"
+    port = (
+        free_port()
+    )  # The options pin the connection there, however the odd passwords are misread.
+    url = f"postgresql://me:{password}@127.0.0.1:{port}/db?hostaddr=127.0.0.1&port={port}"
     result = cli("load", models[0].location, url, "--table=t")
     assert result.code == 75 if password == "hunter2-secret" else result.code in (2, 75)
     assert "hunter2" not in result.err
@@ -69,10 +73,16 @@ def test_bigquery_against_a_mock(models, monkeypatch):
             gramloom.load(models[0], url, table="a`; DROP TABLE theirs")
 
 
-def test_snowflake_against_fakesnow(models):
+def test_snowflake_against_fakesnow(models, monkeypatch):
     import fakesnow
     import snowflake.connector
 
+    def lasting(self, statement, *values, real=Snowflake._sql):
+        """fakesnow has no VECTOR type, and its COPY cannot find a temporary table."""
+        statement = statement.replace("TEMPORARY TABLE", "TABLE")
+        return real(self, re.sub(r"::VECTOR\(FLOAT, [58]\)", "", statement), *values)
+
+    monkeypatch.setattr(Snowflake, "_sql", lasting)
     with fakesnow.patch():
         cursor = snowflake.connector.connect(database="db", schema="data").cursor()
         url = "snowflake://me:secret@account/db/data?warehouse=small"

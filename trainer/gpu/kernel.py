@@ -60,7 +60,7 @@ def constants(dim: int, slots: int, pooled: bool, noise: bool) -> dict[str, Any]
     }
 
 
-@triton.jit(do_not_specialize=["count", "groups"])  # type: ignore[untyped-decorator]
+@triton.jit(do_not_specialize=["count", "groups"])
 def step_kernel(
     inputs: tl.tensor,
     input_limits: tl.tensor,
@@ -136,7 +136,7 @@ def step_kernel(
     tl.store(losses + tl.program_id(0), loss)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _gather(
     matrix: tl.tensor, rows: tl.tensor, start: tl.tensor, DIM: tl.constexpr, CHUNK: tl.constexpr
 ) -> tl.tensor:
@@ -145,7 +145,7 @@ def _gather(
     return tl.load(matrix + rows[:, None] * DIM + across, real, 0.0, cache_modifier=".cg")
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _scatter(
     matrix: tl.tensor,
     rows: tl.tensor,
@@ -159,12 +159,12 @@ def _scatter(
     tl.atomic_add(matrix + rows[:, None] * DIM + across, change, real, sem="relaxed")
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _rates(limits: tl.tensor, rows: tl.tensor, rate: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.load(limits + rows, rows >= 0, 0.0), rate)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _membership(
     span: tl.tensor, slot: tl.tensor, triple: tl.tensor, TRIPLES: tl.constexpr
 ) -> tl.tensor:
@@ -175,7 +175,7 @@ def _membership(
     return ((first <= slot) & (slot < end) & (slot != own) | (slot == extra)).to(tl.float32)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _logistic(scores: tl.tensor, sign: tl.tensor, weight: tl.tensor) -> tl.tensor:
     """The weighted slope of each score, downhill, and the summed loss."""
     margin = scores * sign[None, :]

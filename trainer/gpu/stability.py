@@ -61,4 +61,4 @@ def plan_stability(
 
 def _limits(in_a_wave: Array, in_an_occurrence: float) -> Array:
     load = np.maximum(in_a_wave / _WAVE_BUDGET, in_an_occurrence / _OCCURRENCE_BUDGET)
-    return (1 / load).astype(np.float32)  # type: ignore[no-any-return]
+    return (1 / load).astype(np.float32)

@@ -49,8 +49,8 @@ def staged(array: Array, place: torch.device) -> Tensor:
 
 
 def moved(tensors: Tensors, place: torch.device) -> Tensors:
-    return type(tensors)(*(tensor.to(place, non_blocking=True) for tensor in tensors))  # type: ignore[arg-type]
+    return type(tensors)(*(tensor.to(place, non_blocking=True) for tensor in tensors))
 
 
 def joined(parts: Sequence[Tensors]) -> Tensors:
-    return type(parts[0])(*map(torch.cat, zip(*parts, strict=True)))  # type: ignore[arg-type]
+    return type(parts[0])(*map(torch.cat, zip(*parts, strict=True)))

@@ -31,7 +31,7 @@ class Level(NamedTuple):
 
     word: Array
     log: Array
-    count: Array
+    raw: Array
     adjusted: Array
     backoff: Array
     followers: Array  # [rows, 2]: where the n-grams that continue this one are, one order up.
@@ -139,7 +139,7 @@ def _arrays(dataset: Dataset, tallies: Array) -> Iterator[tuple[str, Array]]:
             for rows in read_ahead(dataset, tables.ngrams(order), columns):
                 word, logs, count, adjusted = map(to_numpy, rows.columns)
                 tallies[order - 1] += counts_of_counts(count[word != tables.START])
-                parts = {"word": word, "log": logs, "count": count.astype(whole)}
+                parts = {"word": word, "log": logs, "raw": count.astype(whole)}
                 if order < top:
                     found = contexts.rows_of_next(word)
                     parts["adjusted"] = adjusted.astype(whole)

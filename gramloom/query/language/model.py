@@ -12,8 +12,9 @@ from gramloom.query.language.lexicon import Lexicon
 from gramloom.query.language.scores import Scores, Totals
 from gramloom.reading.inputs import find_inputs
 from gramloom.reading.reader import Reader
+from gramloom.schemas.commands import GenerateSettings
 from gramloom.schemas.errors import InputError, SettingsError
-from gramloom.schemas.settings import GenerateSettings, ReadSettings
+from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.storage import PathLike
 from gramloom.schemas.tables import END, RESERVED, START, UNKNOWN
 from gramloom.text.texts import Text, as_texts, in_batches

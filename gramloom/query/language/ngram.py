@@ -18,9 +18,10 @@ from gramloom.query.language.model import (
     read_texts,
 )
 from gramloom.query.language.search import Match, walk
+from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
 from gramloom.schemas.folders import Dataset, open_dataset
-from gramloom.schemas.settings import LanguageSettings, ReadSettings
+from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.storage import PathLike
 from gramloom.schemas.tables import RESERVED, START, UNKNOWN
 from gramloom.text.texts import Text, as_texts
@@ -82,7 +83,7 @@ class NgramModel(LanguageModel):
         for order, level in enumerate(self._index.levels, 1):
             (chosen,) = np.nonzero(lengths == order)
             row = rows[order - 1][offsets[chosen + 1] - 1]
-            values = level.adjusted if adjusted and order < prepared.order else level.count
+            values = level.adjusted if adjusted and order < prepared.order else level.raw
             counts[chosen[row >= 0]] = values[row[row >= 0]]
         counts[np.logical_or.reduceat(absent, offsets[:-1])] = 0
         if limit := max(map(prepared.pruning, np.unique(lengths[counts == 0])), default=0):

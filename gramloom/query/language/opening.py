@@ -5,10 +5,11 @@ from typing import Any
 from gramloom.query.language.model import LanguageModel, read_texts
 from gramloom.query.language.neural import MixedModel, NeuralModel
 from gramloom.query.language.ngram import NgramModel
+from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
 from gramloom.schemas.folders import open_dataset, open_folders, open_model
 from gramloom.schemas.manifest import DatasetManifest, ModelManifest
-from gramloom.schemas.settings import LanguageSettings, ReadSettings
+from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.storage import PathLike
 
 

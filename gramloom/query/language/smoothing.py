@@ -9,10 +9,10 @@ from gramloom.arrays import Array
 from gramloom.jit import kernel
 from gramloom.query.language.index import Index
 from gramloom.query.language.search import Match
+from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.discounts import estimate_discounts
 from gramloom.schemas.errors import SettingsError
 from gramloom.schemas.manifest import DatasetManifest
-from gramloom.schemas.settings import LanguageSettings
 from gramloom.schemas.tables import START
 
 Smoothing = Callable[[Sequence[Match], Array], Array]
@@ -94,7 +94,7 @@ def longest_counts(index: Index, matches: Sequence[Match], depth: Array) -> tupl
 
 def log10(probability: Array) -> Array:
     with np.errstate(divide="ignore"):
-        return np.log10(probability)  # type: ignore[no-any-return]
+        return np.log10(probability)
 
 
 def _counts(
@@ -102,7 +102,7 @@ def _counts(
 ) -> tuple[Array, Array, Array]:
     """Each n-gram's count, and over its context's continuations the sums of counts and discounts."""
     level = index.levels[order - 1]
-    counts = level.count if raw else level.adjusted
+    counts = level.raw if raw else level.adjusted
     count = np.where(match.row >= 0, counts.take(match.row, mode="clip"), 0).astype(np.int64)
     if order == 1:  # `<s>` has a raw count, but never follows anything.
         spans = np.array([[0, START], [START + 1, len(counts)]])
@@ -119,7 +119,7 @@ def _sums(counts: Array, spans: Array, discount: Array) -> tuple[Array, Array]:
     for index, (start, stop) in enumerate(spans):
         for count in counts[start:stop]:
             totals[index] += count
-            taken[index] += discount[min(np.int64(count), 3)]
+            taken[index] += discount[min(int(np.int64(count)), 3)]
     return totals, taken
 
 

@@ -1,0 +1,113 @@
+"""The settings of the commands that use a finished dataset or model. No manifest stores them."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from gramloom.schemas.settings import FilePath, ReadSettings, Settings, listed
+
+ANALOGY_WORDS = 30_000
+"""By custom, analogies are asked and answered among this many of the commonest words."""
+
+Stage = Literal["prepare", "train", "check", "publish", "load"]
+
+
+class FileSettings(Settings):
+    """What every command that writes one file takes."""
+
+    overwrite: bool = Field(False, description="Replace the file if it exists.")
+
+
+class ExportSettings(FileSettings):
+    """How a model or a dataset becomes another tool's file."""
+
+    format: Literal["word2vec", "word2vec-binary", "arpa", "projector"] = Field(
+        description="`arpa` takes a dataset, and the others a model. `projector` writes a folder."
+    )
+    documents: bool = Field(False, description="Export the document vectors, not the words'.")
+
+
+class PlotSettings(FileSettings):
+    """What a map of words shows."""
+
+    method: Literal["tsne", "pca"] = Field("tsne", description="How vectors become points.")
+    top: int = Field(
+        300,
+        ge=3,
+        le=20_000,
+        description="How many words: the commonest, or the named ones' nearest.",
+    )
+    seed: int = Field(1, ge=0, lt=2**32, description="Seed of t-SNE.")
+
+
+class ReportSettings(PlotSettings):
+    """What the report's map shows."""
+
+    top: int = Field(1500, ge=3, le=20_000, description="How many of the commonest words.")
+
+
+class InferSettings(ReadSettings, FileSettings):
+    """How new documents are embedded."""
+
+    epochs: int | None = Field(None, ge=1, description="Passes over each. Default: as in training.")
+    threads: int | None = Field(None, ge=1, le=1024, description="Default: every core.")
+
+
+class LoadSettings(Settings):
+    """Where in a warehouse the vectors go."""
+
+    table: str = Field(min_length=1, description="The table's name, exactly as written.")
+    namespace: str | None = Field(None, description="Its schema. Default: the connection's own.")
+    documents: bool = Field(False, description="Load the document vectors, not the words'.")
+    hnsw: bool = Field(False, description="Build an HNSW cosine index (PostgreSQL).")
+    replace_foreign: bool = Field(
+        False, description="Replace a table that gramloom did not create."
+    )
+
+
+class JobSettings(Settings):
+    """One run of a job file."""
+
+    run_id: str = Field(
+        description="Names the run, and orders it among the others. A date does both."
+    )
+    stages: Annotated[tuple[Stage, ...], BeforeValidator(listed)] = Field(
+        get_args(Stage), description="Which to run, with commas between. `publish` always checks."
+    )
+    accept: bool = Field(False, description="Publish even if a gate fails.")
+    overwrite: bool = Field(
+        False,
+        description="Rebuild a run that was never published, from changed inputs or settings.",
+    )
+
+
+class LanguageSettings(Settings):
+    """Which language model to ask."""
+
+    smoothing: Literal["mle", "laplace", "add-k", "kneser-ney", "modified-kneser-ney"] = Field(
+        "modified-kneser-ney", description="How counts become probabilities."
+    )
+    order: int | None = Field(
+        None, ge=1, description="Longest n-gram to use. Default: as prepared."
+    )
+    k: float = Field(0.01, gt=0, le=1e6, description="What `add-k` adds to each count.")
+    discount: float = Field(0.75, gt=0, le=1, description="The one discount of `kneser-ney`.")
+    mix: FilePath = Field(None, description="A dataset whose n-gram model is mixed with the nnlm.")
+    mix_weight: float = Field(0.5, ge=0, le=1, description="The nnlm's share of the mix.")
+    tune: FilePath = Field(
+        None, description="Unseen text on which to choose `--mix-weight`, or else `--k`."
+    )
+
+
+class GenerateSettings(Settings):
+    """How sentences are sampled."""
+
+    count: int = Field(1, ge=1, le=10**7, description="How many sentences.")
+    max_tokens: int = Field(100, ge=1, description="The longest that one may grow.")
+    temperature: float = Field(
+        1, ge=0, description="Below 1 favours likely words; 0 always takes the likeliest."
+    )
+    top_k: int | None = Field(
+        None, ge=1, description="Choose among only this many likeliest words."
+    )
+    seed: int = Field(1, ge=0, description="The same seed gives the same sentences.")
