@@ -18,8 +18,7 @@ def scores(vectors: api.Embeddings | Path, files: list[Path]) -> list[float]:
 
 def gensim(corpus: Path, work: Path, **settings: object) -> tuple[m.Measured, api.Embeddings]:
     out = work / "gensim.npz"
-    arguments = json.dumps({"corpus": str(corpus), "out": str(out), **settings})
-    run = m.measure(*m.PEER, "word2vec", arguments)
+    run = m.peer("word2vec", corpus=corpus, out=out, **settings)
     with np.load(out) as saved:
         return run, api.Embeddings(json.loads(str(saved["tokens"])), saved["vectors"])
 
@@ -28,10 +27,14 @@ def warm_up(corpus: Path, work: Path) -> None:
     """Compiles the kernels."""
     small = m.head(corpus, 2_000_000, work / "small.txt")
     m.gramloom("run", small, "--epochs=2", out=work / "small")
+    m.gramloom("train", work / "small", "--model=pv-dbow", "--loss=hierarchical", out=work / "tree")
     m.gramloom("export", work / "small", "--format=arpa", out=work / "small.arpa")
 
 
-def vectors(corpus: Path, work: Path, files: list[Path], seeds: int) -> None:
+def vectors(
+    corpus: Path, work: Path, files: list[Path], seeds: int, loss: str = "negative"
+) -> None:
+    tree = {"hs": 1, "negative": 0} if loss == "hierarchical" else {}
     m.heading("Work", "Tool", "Seconds", "Speed", "Peak MB", *(file.stem for file in files))
 
     def report(name: str, tool: str, runs: list[tuple[float, float, list[float]]], peer: float):
@@ -47,17 +50,21 @@ def vectors(corpus: Path, work: Path, files: list[Path], seeds: int) -> None:
         for seed in range(1, seeds + 1):
             flags = (f"--model={model}", f"--learning-rate={rate}", f"--seed={seed}")
             m.gramloom("prepare", corpus, *m.LIKE_GENSIM, "--order=1", flags[2], out=work / "data")
-            run = m.gramloom("train", work / "data", *flags, out=work / "model")
+            run = m.gramloom("train", work / "data", *flags, f"--loss={loss}", out=work / "model")
             ours.append((run.seconds, run.megabytes, scores(work / "model", files)))
-            run, learnt = gensim(corpus, work, sg=int(model == "skipgram"), alpha=rate, seed=seed)
+            run, learnt = gensim(
+                corpus, work, sg=int(model == "skipgram"), alpha=rate, seed=seed, **tree
+            )
             theirs.append((run.json()["training"], run.megabytes, scores(learnt, files)))
             vocabulary.append(run.json()["vocabulary"])
         training = m.mean([seconds for seconds, *_ in theirs])
         text_to_vectors = text_to_vectors or training + m.mean(vocabulary)
         report(f"{model}, training alone", "gensim", theirs, 0)
         report(f"`train --model {model}`", "gramloom", ours, training)
+    if tree:
+        return
     m.row("skipgram, vocabulary and training", "gensim", f"{text_to_vectors:.1f}", "1.0×")
-    lean = ("--order=1", "--draws=0", *m.LIKE_GENSIM)
+    lean = ("--order=1", "--draws=0", *m.LIKE_GENSIM, "--learning-rate=0.025")
     for name, flags in (("`run`, no flags", ()), ("`run --order 1 --draws 0`", lean)):
         run = m.gramloom("run", corpus, *flags, out=work / "run")
         result = run.seconds, run.megabytes, scores(work / "run", files)

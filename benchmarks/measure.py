@@ -17,7 +17,6 @@ from typing import Any
 from gramloom.schemas.settings import available_cores
 
 GRAMLOOM = (sys.executable, "-m", "gramloom")
-PEER = (sys.executable, "-m", "benchmarks.peers")
 LIKE_GENSIM = ("--tokenizer=whitespace", "--sample=1e-4", "--subsample-rule=word2vec")
 """Makes `prepare` see and keep the tokens that gensim does."""
 
@@ -56,6 +55,13 @@ def gramloom(*arguments: object, out: Path | None = None) -> Measured:
         return measure(*GRAMLOOM, *arguments)
     remove(out)
     return measure(*GRAMLOOM, *arguments, "--out", out)
+
+
+def peer(name: str, **arguments: object) -> Measured:
+    """Runs a function of `peers.py`."""
+    return measure(
+        sys.executable, "-m", "benchmarks.peers", name, json.dumps(arguments, default=str)
+    )
 
 
 def timed(work: Any, *arguments: Any, **keywords: Any) -> tuple[float, Any]:

@@ -13,6 +13,8 @@ from gramloom.schemas.shards import check_shard, read_block
 from gramloom.schemas.tables import FIRST_WORD, HELD_OUT, SEQUENCES, TRIPLES, VOCABULARY
 from gramloom.threads import map_ahead
 
+_DECODED_BYTES = 1 << 28  # Sequences up to this size are decoded once, not for every epoch.
+
 
 class Block(NamedTuple):
     """A row group of `sequences`, and the same row group of each draw of `triples`."""
@@ -31,6 +33,9 @@ class TrainingCorpus:
         self.sampler = Sampler(self.vocabulary, dataset.manifest.settings)
         self._sequences, self._triples = dataset.shards(SEQUENCES), dataset.shards(TRIPLES)
         self.held_out = Sequences.of(dataset.read(HELD_OUT))
+        totals = dataset.manifest.totals
+        self._fits_in_memory = 4 * totals.tokens + 28 * totals.sentences < _DECODED_BYTES
+        self._decoded: dict[Block, Sequences] = {}
         self.blocks = [
             Block(number, group)
             for number, shard in enumerate(self._sequences)
@@ -60,10 +65,14 @@ class TrainingCorpus:
             pass
 
     def sequences(self, block: Block) -> Sequences:
-        shard = self._sequences[block.shard]
-        return Sequences.of(read_block(self.dataset.location, shard, block.group, None))
+        if (found := self._decoded.get(block)) is None:
+            shard = self._sequences[block.shard]
+            found = Sequences.of(read_block(self.dataset.location, shard, block.group, None))
+            if self._fits_in_memory:
+                self._decoded[block] = found
+        return found
 
-    def triples(self, block: Block, epoch: int, *, noise: bool = True) -> Triples:
+    def triples(self, block: Block, epoch: int, *, noise: int = 1) -> Triples:
         """Stored or drawn, they are the same. No draw is ever used twice: that costs quality."""
         if not self.is_stored(epoch):
             return self.sampler.draw(self.sequences(block), epoch, noise=noise)

@@ -90,7 +90,7 @@ class EmbeddingLearner:
         inputs, rows = self.matrices.inputs, self._corpus.rows
         inputs[:rows], uses = 0, np.zeros(rows, np.int64)
         for triples in map_ahead(
-            partial(self._corpus.triples, epoch=0, noise=False), self._corpus.blocks
+            partial(self._corpus.triples, epoch=0, noise=0), self._corpus.blocks
         ):
             _add_rows(self.matrices.panels, triples.center, rows + triples.document, uses)
         centre = inputs[:rows].sum(axis=0) / max(uses.sum(), 1)

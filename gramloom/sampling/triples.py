@@ -71,9 +71,9 @@ class Sampler:
         self.keep = np.append(np.round(keep[:end] * 2.0**31), 0).astype(np.uint32)
 
     def draw(
-        self, sequences: Sequences, draw: int, *, noise: bool = True, keys: Array | None = None
+        self, sequences: Sequences, draw: int, *, noise: int = 1, keys: Array | None = None
     ) -> Triples:
-        """Without `noise`, the lists of negatives are left empty.
+        """Only every `noise`th triple gets its negatives, and with 0 none does.
 
         `keys`, one for each row, take the place of the document numbers in the random choices.
         """
@@ -84,7 +84,13 @@ class Sampler:
             sequences.document, words, bits, bounds, settings.window
         )
         negatives = _negatives(
-            words, bits.take(places), starts, context[0], self.noise, settings.negatives * noise
+            words,
+            bits.take(places[:: noise or 1]),
+            starts,
+            context[0],
+            self.noise,
+            settings.negatives * bool(noise),
+            noise or 1,
         )
         return Triples(
             read_only(document),
@@ -176,18 +182,24 @@ def _windows(
 
 @kernel
 def _negatives(
-    words: Array, bits: Array, starts: Array, context_offsets: Array, noise: Array, k: int
+    words: Array,
+    bits: Array,
+    starts: Array,
+    context_offsets: Array,
+    noise: Array,
+    k: int,
+    stride: int,
 ) -> tuple[Array, Array]:
-    """For each window, the first `k` draws from its centre's `bits` that are not in it."""
-    size = len(starts)
-    likely = np.empty((k, size), np.int32)  # Nearly all of these stand, and this loop is SIMD.
+    """For every `stride`th window, the first `k` draws from its `bits` that are not in it."""
+    likely = np.empty((k, len(bits)), np.int32)  # Nearly all of these stand, and this loop is SIMD.
     for attempt in range(k):
-        for triple in range(size):
-            likely[attempt, triple] = _noise_word(noise, bits[triple], attempt)
-    offsets, negatives = np.empty(size + 1, np.int32), np.empty(size * k, np.int32)
+        for index in range(len(bits)):
+            likely[attempt, index] = _noise_word(noise, bits[index], attempt)
+    offsets, negatives = np.zeros(len(starts) + 1, np.int32), np.empty(likely.size, np.int32)
     last_seen = np.full(_BUCKETS, -1, np.int32)
-    offsets[0] = drawn = entered = 0
-    for triple in range(size):
+    drawn = entered = 0
+    for index in range(len(bits) if k else 0):
+        triple = index * stride
         start = int(np.int64(starts[triple]))
         stop = start + 1 + context_offsets[triple + 1] - context_offsets[triple]
         while entered < min(max(stop, triple + _ENTERED_AHEAD), len(words)):
@@ -196,16 +208,17 @@ def _negatives(
         full, attempt = drawn + k, 0
         while drawn < full and attempt < k * _ATTEMPTS:
             word = (
-                likely[np.uint64(attempt), triple]
+                likely[np.uint64(attempt), index]
                 if attempt < k
-                else _noise_word(noise, bits[triple], attempt)
+                else _noise_word(noise, bits[index], attempt)
             )
             suspect = last_seen[np.uint64(word & (_BUCKETS - 1))] >= start
             if not (suspect and _holds(words, start, stop, word)):
                 negatives[np.uint64(drawn)] = word
                 drawn += 1
             attempt += 1
-        offsets[triple + 1] = drawn
+        for later in range(triple + 1, min(triple + stride, len(starts)) + 1):
+            offsets[np.uint64(later)] = drawn
     return offsets, negatives[:drawn]
 
 

@@ -78,3 +78,17 @@ def test_the_huffman_tree_is_optimal_and_its_leaves_sum_to_one(words):
     assert lengths @ counts == least_cost
     branches = 1 / (1 + np.exp(-np.sign(nodes) * random.normal(size=words)[np.abs(nodes)]))
     assert np.multiply.reduceat(branches, np.cumsum(lengths) - lengths).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("size", [64, 43])
+def test_shared_negatives_are_each_used_alike_and_never_against_their_own_word(size):
+    objective, matrices = world("skipgram", "negative", 3, 0)
+    matrices.inputs[:], rate = 1, 1e-6  # So small that every score stays 0, and every slope 1/2.
+    rows = [(0, 15, [3], [3 + n // 4 % 8, 15] if n % 4 == 0 else [14]) for n in range(size)]
+    CpuSteps(objective, matrices).take(
+        as_triples(rows), Pass(rate, rate, False, np.zeros(size, bool), 4)
+    )
+    uses = np.round(matrices.outputs[3:, 0] / (-rate / 2)).tolist()
+    assert uses[8:] == [0, 0, 0, 0, -size]
+    assert sum(uses[:8]) == size
+    assert set(uses[:8]) == {8} if size == 64 else min(uses[:8]) >= 4

@@ -85,3 +85,13 @@ def test_only_trained_words_get_vectors_under_their_dataset_ids(prepare, tmp_pat
 def test_a_dataset_without_pairs_is_refused(prepare, tmp_path):
     with pytest.raises(InputError, match="nothing to learn"):
         gramloom.train(prepare("a\nb\n", draws=0), tmp_path / "m")
+
+
+def test_stored_and_drawn_triples_agree_where_negatives_are_shared(prepare, tmp_path):
+    text = zipf(9000, 30_000)
+    stored, drawn = (
+        gramloom.train(prepare(text, draws=n, order=1), tmp_path / str(n), epochs=1, threads=1)
+        for n in (1, 0)
+    )
+    assert stored.manifest.totals.trained_words > 10_000
+    assert checksums(stored) == checksums(drawn)

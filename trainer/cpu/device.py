@@ -13,6 +13,9 @@ from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import Objective
 from gramloom.trainer.schedule import Lesson, Outcome
 
+_SHARERS = 4  # A power of two. Eight is hardly faster.
+_ROWS_IN_CACHE = 4096  # A smaller vocabulary gains nothing from sharing negatives.
+
 
 class CpuDevice:
     def __init__(
@@ -20,6 +23,7 @@ class CpuDevice:
     ) -> None:
         self._corpus, self._objective = corpus, objective
         self._steps = CpuSteps(objective, matrices)
+        self._sharers = _SHARERS if corpus.rows > _ROWS_IN_CACHE else 1
         self._threads = threads or available_cores()
         self.name = f"cpu ({self._threads} thread{'s' * (self._threads > 1)})"
 
@@ -36,9 +40,10 @@ class CpuDevice:
         """There is no copy of the matrices."""
 
     def _learn(self, lesson: Lesson) -> Outcome:
-        triples = self._corpus.triples(lesson.block, lesson.epoch, noise=self._objective.noise)
+        noise = self._objective.noise * self._sharers
+        triples = self._corpus.triples(lesson.block, lesson.epoch, noise=noise)
         held_out = self._corpus.is_held_out(triples.document)
-        return self._steps.take(triples, Pass(*lesson.rates, frozen=False, skipped=held_out))
+        return self._steps.take(triples, Pass(*lesson.rates, False, held_out, self._sharers))
 
 
 class CpuSteps:

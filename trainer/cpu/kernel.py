@@ -34,6 +34,7 @@ from gramloom.trainer.objective import Objective
 STEP_PAIRS = 24
 """A step takes triples until it has this many scores."""
 
+_LENDERS = 8  # Their negatives fit in the first-level cache together.
 _AHEAD = 4  # Triples between asking memory for a row and needing it.
 
 
@@ -52,6 +53,7 @@ class Pass(NamedTuple):
     last_rate: float
     frozen: bool
     skipped: Array  # By triple.
+    sharers: int = 1  # How many triples use one list of negatives. See `_lender`.
 
 
 class Scratch(NamedTuple):
@@ -114,10 +116,10 @@ def _train_block(
         taken = rows = targets = pairs = 0
         # A step stays in one document, so what a document learns alone never depends on another.
         while triple < size and pairs < STEP_PAIRS and triples.document[triple] == document:
-            _prefetch(weights, objective, triples, min(triple + _AHEAD, size - 1))
+            _prefetch(weights, objective, triples, min(triple + _AHEAD, size - 1), how.sharers)
             context = words[offsets[triple] : offsets[triple + objective.words]]
             if (len(context) or objective.documents) and not how.skipped[triple]:
-                width = _list_targets(scratch, objective, triples, triple, targets)
+                width = _list_targets(scratch, objective, triples, triple, how.sharers, targets)
                 share = Share(
                     triple, rows, 1 if objective.pooled else len(context), targets, width, pairs
                 )
@@ -149,7 +151,23 @@ def _share(scratch: Scratch, index: int) -> Share:
 
 
 @step
-def _prefetch(weights: Weights, objective: Objective, triples: Triples, triple: int) -> None:
+def _lender(triple: int, sharers: int, size: int) -> int:
+    """The triple whose negatives this one uses.
+
+    Fetching negatives is most of the memory traffic, above all between cores that share no cache.
+    So in each stretch, the lists of every `sharers`th triple are used in turn, again and again. They
+    stay in the cache, and their users are far enough apart to have few context words in common.
+    """
+    first = triple & -(_LENDERS * sharers)
+    lender = first + (triple & (_LENDERS - 1)) * sharers
+    return lender if lender < size else triple & -sharers
+
+
+@step
+def _prefetch(
+    weights: Weights, objective: Objective, triples: Triples, triple: int, sharers: int
+) -> None:
+    lender = _lender(triple, sharers, len(triples.center))
     negatives, paths, panels = triples.negatives, objective.paths, weights.panels
     center, entering = (
         triples.center[triple],
@@ -161,7 +179,10 @@ def _prefetch(weights: Weights, objective: Objective, triples: Triples, triple: 
             prefetch(weights.inputs, entering * panels + panel)
         if objective.noise:
             prefetch(weights.outputs, center * panels + panel)
-            for word in negatives.values[negatives.offsets[triple] : negatives.offsets[triple + 1]]:
+            fresh = triple & (_LENDERS * sharers - 1) < _LENDERS
+            for word in negatives.values[
+                negatives.offsets[lender] : negatives.offsets[lender + fresh]
+            ]:
                 prefetch(weights.outputs, word * panels + panel)
         else:  # The top of the tree is always at hand.
             for node in paths.values[max(paths.offsets[center], end - 5) : end]:
@@ -170,15 +191,17 @@ def _prefetch(weights: Weights, objective: Objective, triples: Triples, triple: 
 
 @step
 def _list_targets(
-    scratch: Scratch, objective: Objective, triples: Triples, triple: int, first: int
+    scratch: Scratch, objective: Objective, triples: Triples, triple: int, sharers: int, first: int
 ) -> int:
     center, negatives, paths = triples.center[triple], triples.negatives, objective.paths
     if objective.noise:
         scratch.targets[np.uint64(first)] = center
-        noise = negatives.values[negatives.offsets[triple] : negatives.offsets[triple + 1]]
-        for index, word in enumerate(noise):
-            scratch.targets[np.uint64(first + 1 + index)] = -word
-        return 1 + len(noise)
+        lender, end = _lender(triple, sharers, len(triples.center)), first + 1
+        for word in negatives.values[negatives.offsets[lender] : negatives.offsets[lender + 1]]:
+            if word != center:
+                scratch.targets[np.uint64(end)] = -word
+                end += 1
+        return end - first
     path = paths.values[paths.offsets[center] : paths.offsets[center + 1]]
     for index, node in enumerate(path):
         scratch.targets[np.uint64(first + index)] = node

@@ -138,13 +138,13 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Starts to fetch an element into the second-level cache."""
+    """Starts to fetch an element, and to take it from any other core, for writing."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         type_ = ir.FunctionType(ir.VoidType(), [_UNIT.as_pointer(), _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, type_, "llvm.prefetch.p0")
         for at in _addresses(context, builder, signature, args):
-            builder.call(function, [at, _INT(0), _INT(2), _INT(1)])
+            builder.call(function, [at, _INT(1), _INT(2), _INT(1)])
 
     return types.void(array, index), generate
 
