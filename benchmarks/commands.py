@@ -77,9 +77,8 @@ def time_all(corpus: Path, sample: Path, files: list[Path], work: Path) -> dict[
             f"{run.seconds:.2f} / {m.timed(function, twin)[0]:.2f}, {run.megabytes:.0f} MB"
         )
         m.remove(twin)
-    print(
-        f"{corpus.name}: {g.info(work / 'prepare')['dataset']['tables']['ngrams/order-3']['rows']:,} trigrams"
-    )
+    trigrams = g.info(work / "prepare")["dataset"]["tables"]["ngrams/order-3"]["rows"]
+    print(f"{corpus.name}: {trigrams:,} trigrams")
     return cells
 
 

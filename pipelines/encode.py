@@ -87,7 +87,9 @@ def _encode(context: Context, vocabulary: Vocabulary, place: Place) -> Iterator[
 def _sequences(context: Context, vocabulary: Vocabulary, place: Place, tokens: Tokens) -> pa.Table:
     """A row for each sentence; a long one becomes several, each with a margin on both sides."""
     ids = vocabulary.ids(tokens.dictionary).take(tokens.ids)
-    before, after = (vocabulary.encode(margin) for margin in (place.before, place.after))
+    before, after = (
+        vocabulary.ids(pa.array(margin, pa.string())) for margin in (place.before, place.after)
+    )
     bounds, documents = without_empty_rows(tokens.sentences), without_empty_rows(tokens.offsets)
     reach = np.concatenate([[-len(before)], bounds[1:-1], [len(ids) + len(after)]])
     text = np.concatenate([ids, after, before])  # Negative places reach the margin before.

@@ -7,19 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramloom.arrays import Array, to_numpy
+from gramloom.arrays import Array, contiguous, to_numpy
 from gramloom.pipelines.blocks import Block, store_block
 from gramloom.pipelines.context import Context
 from gramloom.pipelines.engine import parcels
 from gramloom.pipelines.engine.jobs import Engine, Job, Parcels, Result
 from gramloom.pipelines.engine.parcels import Parcel
 from gramloom.pipelines.ngrams.counts import Counts, merge, merge_stream
-from gramloom.pipelines.word_counts import count_words, ids_in
+from gramloom.pipelines.word_counts import count_words
 from gramloom.schemas.manifest import Shard
 from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.shards import read_shard, write_shard
 from gramloom.schemas.storage import Location
 from gramloom.schemas.tables import PHRASES
+from gramloom.text.lexicon import Lexicon
 from gramloom.text.phrases import join_phrases
 from gramloom.text.tokens import MAX_TOKEN_BYTES
 
@@ -36,8 +37,11 @@ def find_phrases(
     """The blocks with this pass's phrases joined, and its shard of the `phrases` table."""
     name, folder = f"phrases {round_}", context.scratch / f"phrases/{round_}"
     words, _ = count_words(engine, context, blocks, f"{name} count words")
-    words = words[: np.count_nonzero(to_numpy(words["count"]) >= context.settings.min_count)]
-    parcels.save(folder / "words", {column: words[column] for column in words.column_names})
+    words = words[
+        : max(1, np.count_nonzero(to_numpy(words["count"]) >= context.settings.min_count))
+    ]
+    lexicon = Lexicon.of(contiguous(words["token"]))
+    parcels.save(folder / "words", {"count": words["count"], **lexicon._asdict()})
     keys, tokens = max(1, len(blocks) // 4), sum(block.tokens for block in blocks)
     found = engine.shuffle(
         Job(f"{name} count pairs", _Found, len(blocks) + keys),
@@ -70,9 +74,9 @@ def _scatter(
     context: Context, folder: Location, keys: int, block: Block
 ) -> Iterator[tuple[int, Parcel]]:
     tokens = block.files(context).tokens()
-    ids = ids_in(parcels.load(folder / "words")["token"], tokens.dictionary, missing=-1).take(
-        tokens.ids
-    )
+    words = parcels.load(folder / "words")
+    lexicon = Lexicon(words["tokens"], to_numpy(words["hashes"]), to_numpy(words["owners"]))
+    ids = lexicon.ids(tokens.dictionary, missing=-1).take(tokens.ids)
     counted = np.append((ids[:-1] >= 0) & (ids[1:] >= 0), False)
     counted[tokens.sentences[1:] - 1] = False
     places = np.flatnonzero(counted)
@@ -94,13 +98,16 @@ def _score(
     (left, right), counts = pairs.words, to_numpy(words["count"])
     scores = score_pairs(pairs.raw, counts[left], counts[right], tokens, settings)
     threshold = settings.phrase_threshold
-    sizes = to_numpy(pc.binary_length(words["token"]))
+    sizes = to_numpy(pc.binary_length(words["tokens"]))
     chosen = np.flatnonzero(
         (scores > (_USUAL_THRESHOLDS[settings.phrase_score] if threshold is None else threshold))
         & (pairs.raw >= settings.min_count)
         & (sizes[left] + sizes[right] < MAX_TOKEN_BYTES)
     )
-    spelt = {"left": words["token"].take(left[chosen]), "right": words["token"].take(right[chosen])}
+    spelt = {
+        "left": words["tokens"].take(left[chosen]),
+        "right": words["tokens"].take(right[chosen]),
+    }
     parcels.save(folder / str(key), spelt | {"count": pairs.raw[chosen], "score": scores[chosen]})
     yield _Found(key=key)
 

@@ -10,7 +10,7 @@ from gramloom.arrays import Array, contiguous, to_numpy
 from gramloom.pipelines.context import Context
 from gramloom.pipelines.engine.jobs import Engine
 from gramloom.pipelines.layout import Layout
-from gramloom.pipelines.word_counts import count_words, ids_in
+from gramloom.pipelines.word_counts import count_words
 from gramloom.sampling.probabilities import (
     sample_threshold,
     sampling_tables,
@@ -21,7 +21,8 @@ from gramloom.schemas.manifest import Shard, Totals
 from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.shards import read_shard, write_table
 from gramloom.schemas.storage import Location
-from gramloom.schemas.tables import FIRST_WORD, RESERVED, UNKNOWN, VOCABULARY
+from gramloom.schemas.tables import FIRST_WORD, RESERVED, VOCABULARY
+from gramloom.text.lexicon import Lexicon
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,8 @@ class Vocabulary:
     def rows(self) -> pa.Table:
         return _load(self.root, self.shards)
 
-    def ids(self, dictionary: pa.Array) -> Array:
-        """The id of each of these distinct tokens."""
-        return ids_in(contiguous(self.rows["token"]), dictionary, missing=UNKNOWN)
-
-    def encode(self, tokens: list[str]) -> Array:
-        if not tokens:
-            return np.empty(0, np.int32)
-        encoded = pa.array(tokens).dictionary_encode()
-        return self.ids(encoded.dictionary).take(to_numpy(encoded.indices))
+    def ids(self, tokens: pa.Array) -> Array:
+        return _lexicon(self).ids(tokens)
 
     def sampler(self, settings: PrepareSettings) -> Sampler:
         return _sampler(self, settings)
@@ -100,3 +94,8 @@ def _load(root: Location, shards: tuple[Shard, ...]) -> pa.Table:
 @lru_cache(maxsize=1)
 def _sampler(vocabulary: Vocabulary, settings: PrepareSettings) -> Sampler:
     return Sampler(vocabulary.rows, settings)
+
+
+@lru_cache(maxsize=1)
+def _lexicon(vocabulary: Vocabulary) -> Lexicon:
+    return Lexicon.of(contiguous(vocabulary.rows["token"]))

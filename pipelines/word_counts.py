@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramloom.arrays import Array, contiguous, to_numpy
+from gramloom.arrays import contiguous, to_numpy
 from gramloom.pipelines.blocks import Block
 from gramloom.pipelines.context import Context, reconcile
 from gramloom.pipelines.engine import parcels
@@ -41,15 +41,6 @@ def count_words(
     reconcile("tokens counted", expected, sum(part.tokens for part in counted))
     parts = (pa.table(parcels.load(folder / str(part.key))) for part in counted)
     return _commonest(parts, context.settings.max_vocab), sum(part.words for part in counted)
-
-
-def ids_in(vocabulary: pa.Array, dictionary: pa.Array, missing: int) -> Array:
-    """The place in `vocabulary` of each of the distinct tokens in `dictionary`."""
-    # Hashing the small side keeps this cheap beside a vocabulary of millions.
-    places = pc.index_in(vocabulary, dictionary)
-    ids = np.full(len(dictionary), missing, np.int32)
-    ids[to_numpy(places.drop_null())] = np.flatnonzero(to_numpy(places.is_valid()))
-    return ids
 
 
 def _scatter(context: Context, keys: int, block: Block) -> Iterator[tuple[int, Parcel]]:

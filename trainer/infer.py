@@ -15,7 +15,6 @@ from gramloom.arrays import (
     vector_column,
 )
 from gramloom.jit import kernel
-from gramloom.query.language.lexicon import Lexicon
 from gramloom.reading.batches import line_ids, origins
 from gramloom.reading.inputs import Source
 from gramloom.reading.reader import Reader
@@ -24,6 +23,7 @@ from gramloom.schemas.commands import InferSettings
 from gramloom.schemas.folders import Model
 from gramloom.schemas.settings import available_cores
 from gramloom.schemas.tables import FIRST_WORD, INFERRED, RESERVED
+from gramloom.text.lexicon import Lexicon
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.tokens import Tokens
 from gramloom.threads import map_ahead

@@ -26,7 +26,7 @@ class Matrices:
         layout = RowLayout.of(dim)
         require_memory((2 * word_rows + documents) * layout.row_bytes)
         inputs, outputs = layout.zeros(word_rows + documents), layout.zeros(word_rows)
-        return cls(layout, Weights(inputs, outputs, layout.panels))
+        return cls(layout, Weights(inputs, outputs, layout.panels, layout.twins))
 
     @property
     def inputs(self) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -11,6 +12,8 @@ import pyarrow.parquet as pq
 
 from gramloom.schemas.commands import LoadSettings
 from gramloom.schemas.folders import Model, vector_table
+from gramloom.schemas.shards import read_shard
+from gramloom.threads import map_ahead
 
 MARK = "Written by gramloom, which replaces all its rows with each load."
 """The comment by which we know our own tables."""
@@ -42,7 +45,8 @@ class Cargo:
 
     def parts(self) -> Iterator[pa.Table]:
         table = vector_table(self.model, self.settings.documents)[0]
-        for part in self.model.stream(table, self.columns[:-1]):
+        read = partial(read_shard, self.model.location, columns=self.columns[:-1])
+        for part in map_ahead(read, self.model.shards(table), threads=1):
             yield part.append_column("run_id", pa.repeat(self.run_id, len(part)))
 
     def declaration(self, text: str, whole: str, vector: str) -> str:

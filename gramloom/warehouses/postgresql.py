@@ -5,7 +5,6 @@ then puts it in that partition's place. Views and grants belong to the parent, s
 readers wait only for the swap. Deleting and inserting would leave the HNSW index full of dead rows.
 """
 
-import json
 import struct
 import uuid
 from collections.abc import Iterator, Sequence
@@ -23,7 +22,7 @@ from gramloom.threads import map_ahead
 from gramloom.warehouses.base import MARK, Cargo, Existing, quoted
 
 _LONGEST_NAME = 63
-_VALUES_AT_A_TIME = 1 << 17
+_VALUES_AT_A_TIME = 1 << 19
 _REFUSALS = ("authentication failed", "does not exist", "no password", "pg_hba.conf")
 
 
@@ -81,18 +80,28 @@ class Postgres:
             for rows in map_ahead(self._binary_rows, pieces, threads=1):
                 copy.write(rows)
             copy.write(b"\xff\xff")
-        self._sql(f"CREATE INDEX ON {self._stage} USING hash ({self._cargo.key})")
+        # The user's own indexes on the table are built here too, not while readers wait.
+        listed = "SELECT pg_get_indexdef(indexrelid) FROM pg_index "
+        listed += "WHERE indrelid = to_regclass($1) AND NOT indisunique"
+        found = (
+            self._sql(listed, [self._table]).fetchall() if self.existing() == (MARK, True) else []
+        )
+        indexes = [definition.rpartition(" USING ")[2] for (definition,) in found]
         if self._cargo.settings.hnsw:
-            self._sql(f"CREATE INDEX ON {self._stage} USING hnsw (vector vector_cosine_ops)")
+            indexes += ["hnsw (vector vector_cosine_ops)", f"btree ({self._cargo.key})"]
+        for index in dict.fromkeys(indexes):
+            self._sql(f"CREATE INDEX ON {self._stage} USING {index}")
 
     def read_back(self, keys: Sequence[str], *, staged: bool) -> tuple[int, int, dict[str, Any]]:
         table, key = self._stage if staged else self._table, self._cargo.key
         if not staged and self._cargo.settings.hnsw and not self._has_hnsw():
             return 0, 0, {}  # The rows may be right, but the table is not what was asked for.
-        counted = f"SELECT count(*), count(*) FILTER (WHERE run_id = $1) FROM {table}"
-        ((rows, of_this_run),) = self._sql(counted, [self._cargo.run_id])
-        found = self._sql(f"SELECT {key}, vector::text FROM {table} WHERE {key} = ANY($1)", [keys])
-        return rows, of_this_run, {name: json.loads(vector) for name, vector in found}
+        ((rows, of_this_run, found),) = self._sql(
+            "SELECT count(*), count(*) FILTER (WHERE run_id = $1), "
+            f"json_object_agg({key}, vector::real[]) FILTER (WHERE {key} = ANY($2)) FROM {table}",
+            [self._cargo.run_id, keys],
+        )
+        return rows, of_this_run, found or {}
 
     def swap(self, existing: Existing | None) -> None:
         # Waiting behind a long query would hold up every reader that comes after us.

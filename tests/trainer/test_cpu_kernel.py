@@ -16,7 +16,7 @@ STEPS = {
     "usual": [(1, 3, [4, 5, 6, 7], [8, 9, 10, 11, 12])],
     "repeated rows": [(0, 15, [4, 4, 15, 5, 4], [6, 6, 7, 6])],
     "no negatives": [(2, 3, [4], [])],
-    "wide": [(1, 9, [*range(3, 15)] * 2 + [3], [*range(4, 14)] * 2)],
+    "wide": [(1, 14, [*range(3, 15)] * 2 + [3], [*range(4, 14)] * 2)],
     "several triples": [
         (1, 3, [4], [5, 6]),
         (1, 4, [], [7]),
@@ -58,7 +58,7 @@ def test_rows_past_two_to_the_31_elements_are_the_right_rows():
     layout = RowLayout.of(100)
     last = 2**31 // 112 + 1000  # Only the pages that are touched take memory.
     matrices = Matrices(
-        layout, Weights(layout.zeros(last + 1), layout.zeros(last + 1), layout.panels)
+        layout, Weights(layout.zeros(last + 1), layout.zeros(last + 1), layout.panels, False)
     )
     matrices.inputs[last] = 1
     take(world("skipgram", "negative", 3, 1)[0], matrices, [(0, last - 1, [last], [])])

@@ -43,8 +43,13 @@ def test_loading(url, sql, models):
 def test_sql_finds_our_neighbours_through_the_index_and_grants_survive(url, sql, models):
     gramloom.load(models[1], url, table="word_vectors")
     sql("CREATE ROLE analyst; GRANT SELECT ON word_vectors TO analyst")
+    sql("CREATE INDEX by_count ON word_vectors (count); CREATE INDEX ON word_vectors (token)")
     assert gramloom.load(models[1], url, table="word_vectors", hnsw=True).changed
     gramloom.load(models[0], url, table="word_vectors", hnsw=True)
+    assert sql(
+        "SELECT count(*) FROM pg_index JOIN pg_inherits ON indrelid = inhrelid "
+        "AND inhparent = 'word_vectors'::regclass"
+    ) == [(3,)]
     query = documented_query("PostgreSQL").replace("king", "t1w1")
     sql("SET ROLE analyst; SET enable_seqscan = off")
     assert_same_neighbours(sql(query), models[0], "t1w1")

@@ -44,6 +44,7 @@ class Weights(NamedTuple):
     inputs: Array
     outputs: Array
     panels: int
+    twins: bool  # Whether two panels fit in the registers at once.
 
 
 class Pass(NamedTuple):
@@ -241,10 +242,15 @@ def _read_inputs(
 @step
 def _score(weights: Weights, scratch: Scratch, share: Share) -> None:
     for panel in range(weights.panels):
-        for row in range(0, share.rows - 1, 2):
+        for row in range(0, _paired(weights, share.rows), 2):
             _score_rows(weights, scratch, share, panel, row, True)
-        if share.rows % 2:
-            _score_rows(weights, scratch, share, panel, share.rows - 1, False)
+        for row in range(_paired(weights, share.rows), share.rows):
+            _score_rows(weights, scratch, share, panel, row, False)
+
+
+@step
+def _paired(weights: Weights, count: int) -> int:
+    return count & -2 if weights.twins else 0
 
 
 @step
@@ -289,13 +295,13 @@ def _update_inputs(
     """As in word2vec, each pooled row gets the whole gradient of the mean, not a share of it."""
     panels = weights.panels
     for panel in range(panels):
-        for row in range(0, share.rows - 1, 2):
+        for row in range(0, _paired(weights, share.rows), 2):
             one, two = _input_changes(weights, scratch, share, panel, row, True)
             _add(weights.inputs, sources[np.uint64(row)] * panels + panel, one)
             _add(weights.inputs, sources[np.uint64(row + 1)] * panels + panel, two)
-        if share.rows % 2:
-            one, _ = _input_changes(weights, scratch, share, panel, share.rows - 1, False)
-            for word in sources[share.rows - 1 :]:
+        for row in range(_paired(weights, share.rows), share.rows):
+            one, _ = _input_changes(weights, scratch, share, panel, row, False)
+            for word in sources[row : row + 1 if share.rows > 1 else len(sources)]:
                 _add(weights.inputs, word * panels + panel, one)
             if document_row >= 0:
                 _add(weights.inputs, document_row * panels + panel, one)
@@ -319,10 +325,10 @@ def _input_changes(
 @step
 def _update_outputs(weights: Weights, scratch: Scratch, share: Share) -> None:
     for panel in range(weights.panels):
-        for column in range(0, share.targets - 1, 2):
+        for column in range(0, _paired(weights, share.targets), 2):
             _update_output_rows(weights, scratch, share, panel, column, True)
-        if share.targets % 2:
-            _update_output_rows(weights, scratch, share, panel, share.targets - 1, False)
+        for column in range(_paired(weights, share.targets), share.targets):
+            _update_output_rows(weights, scratch, share, panel, column, False)
 
 
 @step

@@ -27,6 +27,10 @@ class RowLayout:
         return cls(dim, panels, LANES * -(-units // panels))
 
     @property
+    def twins(self) -> bool:
+        return 2 * self.panel_size <= LANES * _units_in_registers()
+
+    @property
     def row_bytes(self) -> int:
         return 4 * self.panels * self.panel_size
 
@@ -49,4 +53,4 @@ def aligned_zeros(count: int, size: int) -> Array:
 def _units_in_registers() -> int:
     """AVX-512 has 32 registers of one unit. AVX2 and NEON have room for 8 units in all."""
     native = numba.config.CPU_NAME is None
-    return 20 if native and llvmlite.binding.get_host_cpu_features().get("avx512f") else 7
+    return 26 if native and llvmlite.binding.get_host_cpu_features().get("avx512f") else 7

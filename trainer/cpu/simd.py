@@ -15,6 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from gramloom.jit import emit_prefetch
+
 LANES = 16
 _INT = ir.IntType(32)
 _UNIT = ir.VectorType(ir.FloatType(), LANES)
@@ -141,10 +143,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Starts to fetch an element, and to take it from any other core, for writing."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        type_ = ir.FunctionType(ir.VoidType(), [_UNIT.as_pointer(), _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, type_, "llvm.prefetch.p0")
         for at in _addresses(context, builder, signature, args):
-            builder.call(function, [at, _INT(1), _INT(2), _INT(1)])
+            emit_prefetch(builder, at, writing=True)
 
     return types.void(array, index), generate
 

@@ -15,11 +15,11 @@ import pyarrow as pa
 from gramloom.arrays import Array, Ragged, contiguous, offsets_of, read_only, to_numpy
 from gramloom.progress import Progress
 from gramloom.query.language.contexts import Contexts, read_ahead
-from gramloom.query.language.lexicon import Lexicon
 from gramloom.schemas import tables
 from gramloom.schemas.discounts import counts_of_counts
 from gramloom.schemas.folders import INDEX, Dataset
 from gramloom.schemas.manifest import Record
+from gramloom.text.lexicon import Lexicon
 
 log = logging.getLogger(__name__)
 

@@ -7,21 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gramloom.arrays import Array, offsets_of, ranges, without_empty_rows
-from gramloom.query.language.lexicon import Lexicon
+from gramloom.arrays import Array, offsets_of, read_only, without_empty_rows
+from gramloom.jit import kernel
 from gramloom.query.language.scores import Scores, Totals
 from gramloom.reading.inputs import find_inputs
 from gramloom.reading.reader import Reader
 from gramloom.schemas.commands import GenerateSettings
 from gramloom.schemas.errors import InputError, SettingsError
-from gramloom.schemas.settings import ReadSettings
+from gramloom.schemas.settings import ReadSettings, available_cores
 from gramloom.schemas.storage import PathLike
 from gramloom.schemas.tables import END, RESERVED, START, UNKNOWN
+from gramloom.text.lexicon import Lexicon
 from gramloom.text.texts import Text, as_texts, in_batches
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.threads import map_ahead
 
-_BATCH_BYTES = 1 << 20
+_SMALLEST_BATCH, _BATCH_BYTES = 1 << 16, 1 << 20
 
 
 class Prediction(NamedTuple):
@@ -34,7 +35,7 @@ class Framed(NamedTuple):
 
     ids: Array
     predicted: Array  # The places of all but the `<s>`.
-    depth: Array  # For each of those: how many places back its `<s>` is.
+    depths: Array  # For every place: how far back its `<s>` is.
     offsets: Array  # Fences the predictions of each text.
     tokens: pa.Array  # Each prediction as it was spelt.
 
@@ -56,7 +57,7 @@ class LanguageModel(ABC):
         return float(self.score_batch([text]).lines[0])
 
     def score_batch(self, texts: Iterable[Text] | pa.Array) -> Scores:
-        return Scores.join(list(map_ahead(self._score, in_batches(as_texts(texts), _BATCH_BYTES))))
+        return Scores.join(list(self._score_all(texts)))
 
     def score_file(self, path: PathLike, **settings: Any) -> Iterator[Scores]:
         """The scores of each record of a file, folder or glob, a batch at a time."""
@@ -64,10 +65,7 @@ class LanguageModel(ABC):
 
     def perplexity(self, texts: Iterable[Text] | pa.Array, *, unknown: bool = True) -> float:
         """Without `unknown`, the unknown words' own probabilities are left out."""
-        parts = map_ahead(
-            lambda part: self._score(part).totals, in_batches(as_texts(texts), _BATCH_BYTES)
-        )
-        totals = sum(parts, Totals())
+        totals = sum((part.totals for part in self._score_all(texts)), Totals())
         return totals.perplexity if unknown else totals.perplexity_without_unknown
 
     def probability(self, word: str, context: Text = "", *, mid_sentence: bool = False) -> float:
@@ -108,22 +106,23 @@ class LanguageModel(ABC):
         bounds = without_empty_rows(tokens.sentences)
         firsts, empty = bounds.searchsorted(tokens.offsets), np.diff(tokens.offsets) == 0
         lengths = np.insert(np.diff(bounds), firsts[:-1][empty], 0)  # A blank text is `<s> </s>`.
-        ends = offsets_of(lengths + 1)
-        local = np.full(ends[-1], len(tokens.dictionary), np.int32)
-        is_word = np.ones(ends[-1], bool)
-        is_word[ends[1:] - 1] = False
-        local[is_word] = tokens.ids
         dictionary = pa.concat_arrays([tokens.dictionary, pa.array([RESERVED[END]])])
-        predicted = ranges(ends[:-1] + np.arange(1, len(ends)), lengths + 1)
-        ids = np.full(len(local) + len(lengths), START, np.int32)
-        ids[predicted] = self.lexicon.ids(dictionary).take(local)
+        ids, predicted, depths, local = _frame(
+            read_only(tokens.ids), lengths, self.lexicon.ids(dictionary)
+        )
         return Framed(
             ids,
             predicted,
-            ranges(np.ones_like(lengths), lengths + 1),
-            ends[firsts + offsets_of(empty)],
+            depths,
+            offsets_of(lengths + 1)[firsts + offsets_of(empty)],
             pa.DictionaryArray.from_arrays(local, dictionary, safe=False),
         )
+
+    def _score_all(self, texts: Iterable[Text] | pa.Array) -> Iterator[Scores]:
+        whole = as_texts(texts)
+        size = min(max(whole.nbytes // available_cores(), _SMALLEST_BATCH), _BATCH_BYTES)
+        batches = in_batches(whole, size)
+        return map_ahead(self._score, batches) if len(batches) > 1 else map(self._score, batches)
 
     def _score(self, texts: pa.Array) -> Scores:
         text = self.frame(texts)
@@ -133,7 +132,7 @@ class LanguageModel(ABC):
 
     def _history(self, context: Text, mid_sentence: bool) -> Array:
         text = self.frame(as_texts([context]))
-        return text.ids[-1 - text.depth[-1] + mid_sentence : -1]
+        return text.ids[-1 - text.depths[-1] + mid_sentence : -1]
 
     def _sample(self, start: Array, how: GenerateSettings, random: np.random.Generator) -> Array:
         history = start
@@ -155,6 +154,28 @@ class LanguageModel(ABC):
                 break
             history = np.append(history, np.int32(word))
         return history[len(start) :]
+
+
+@kernel
+def _frame(words: Array, lengths: Array, known: Array) -> tuple[Array, Array, Array, Array]:
+    """`words` index `known`, whose last entry is `</s>`. Also returns each prediction's index."""
+    size = len(words) + len(lengths)
+    ids, depths = np.empty(size + len(lengths), np.int32), np.empty(size + len(lengths), np.int32)
+    predicted, local = np.empty(size, np.int64), np.empty(size, np.int32)
+    done = 0
+    for sentence, length in enumerate(lengths):
+        ids[done + sentence], depths[done + sentence] = START, 0
+        for depth in range(1, length + 2):
+            word = words[done - sentence] if depth <= length else len(known) - 1
+            place = done + sentence + 1
+            ids[place], depths[place], predicted[done], local[done] = (
+                known[word],
+                depth,
+                place,
+                word,
+            )
+            done += 1
+    return ids, predicted, depths, local
 
 
 def read_texts(path: PathLike, settings: ReadSettings) -> Iterator[pa.Array]:

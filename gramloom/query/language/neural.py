@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from gramloom.arrays import Array, contiguous
-from gramloom.query.language.lexicon import Lexicon
 from gramloom.query.language.model import Framed, LanguageModel, best_setting
 from gramloom.query.language.ngram import NgramModel
 from gramloom.query.language.smoothing import log10
@@ -15,6 +14,7 @@ from gramloom.schemas import tables
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.folders import Model
 from gramloom.schemas.tables import RESERVED, START, UNKNOWN
+from gramloom.text.lexicon import Lexicon
 from gramloom.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
@@ -37,15 +37,18 @@ class NeuralModel(LanguageModel):
         self._back = np.arange(1, model.manifest.settings.history + 1)
 
     def log10_probabilities(self, text: Framed) -> tuple[Array, Array]:
-        logs, step = np.empty(len(text.depth)), max(1, _SCORES_AT_A_TIME // len(self._outputs))
+        logs, step = np.empty(len(text.predicted)), max(1, _SCORES_AT_A_TIME // len(self._outputs))
         for start in range(0, len(logs), step):
-            places, depth = text.predicted[start : start + step], text.depth[start : start + step]
+            places = text.predicted[start : start + step]
+            depth = text.depths[places]
             logits = self._logits(
                 text.ids[places[:, None] - np.minimum(self._back, depth[:, None])]
             )
             right = logits[np.arange(len(places)), text.ids[places]]
             logs[start : start + step] = right - np.log(np.exp(logits, out=logits).sum(axis=1))
-        return logs / np.log(10), (1 + np.minimum(text.depth, len(self._back))).astype(np.int8)
+        return logs / np.log(10), (
+            1 + np.minimum(text.depths[text.predicted], len(self._back))
+        ).astype(np.int8)
 
     def distribution(self, history: Array) -> Array:
         filler = START if len(history) and history[0] == START else UNKNOWN

@@ -55,8 +55,15 @@ class NgramModel(LanguageModel):
         texts = [self.frame(batch) for batch in batches]
         if not texts:
             raise InputError("the file for --tune is empty")
-        found = [smoothing.longest_counts(self._index, self._matches(t), t.depth) for t in texts]
-        counts, totals = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        found = [
+            np.take(
+                smoothing.longest_counts(self._index, self._matches(t), t.depths[1:]),
+                t.predicted - 1,
+                1,
+            )
+            for t in texts
+        ]
+        counts, totals = np.concatenate(found, axis=1)
         words = len(self.lexicon.tokens) - 1
         power = best_setting(lambda x: -smoothing.add_k(counts, totals, 10**x, words).sum(), -12, 3)
         self._use(self.settings.model_copy(update={"k": 10**power}))
@@ -98,11 +105,9 @@ class NgramModel(LanguageModel):
         return float(self.count_batch([word], adjusted=True)[0] / bigrams)
 
     def log10_probabilities(self, text: Framed) -> tuple[Array, Array]:
-        matches = self._matches(text)
-        orders = np.ones(len(text.depth), np.int8)
-        for match in matches[1:]:
-            orders += match.row >= 0
-        return self._smooth(matches, text.depth), orders
+        matches, wanted = self._matches(text), text.predicted - 1
+        logs, orders = self._smooth(matches, text.depths[1:]), smoothing.matched_orders(matches)
+        return logs.take(wanted), orders.take(wanted)
 
     def distribution(self, history: Array) -> Array:
         levels, recent = (
@@ -129,8 +134,7 @@ class NgramModel(LanguageModel):
         self._smooth = smoothing.choose_smoothing(self._index, self._manifest, settings, self.order)
 
     def _matches(self, text: Framed) -> list[Match]:
-        rows, before = walk(self._index.levels[: self.order], text.ids), text.predicted - 1
-        contexts = [before[:1], *(found.take(before) for found in rows[:-1])]
-        return [
-            Match(c, found.take(text.predicted)) for c, found in zip(contexts, rows, strict=True)
-        ]
+        """For every place but the first. Picking out the predictions is cheaper afterwards."""
+        rows = walk(self._index.levels[: self.order], text.ids)
+        contexts = [rows[0][:1], *(found[:-1] for found in rows[:-1])]
+        return [Match(context, found[1:]) for context, found in zip(contexts, rows, strict=True)]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gramloom.arrays import Array
-from gramloom.jit import kernel
+from gramloom.jit import kernel, step, will_read
 from gramloom.query.language.index import Level
 
-_IN_STEP = 1024
+_IN_STEP = 512
 
 
 class Match(NamedTuple):
@@ -29,35 +29,44 @@ def walk(levels: list[Level], ids: Array) -> list[Array]:
 
 @kernel
 def _extend(followers: Array, words: Array, shorter: Array, ids: Array) -> Array:
-    """Binary searches, a thousand in step and free of branches, so their cache misses overlap."""
+    """Binary searches, many in step and free of branches, so that their cache misses overlap."""
     found = np.full(len(ids), -1, np.int64)
-    places, lows = np.empty(_IN_STEP, np.uint64), np.empty(_IN_STEP, np.uint64)
-    sizes, searching = np.empty(_IN_STEP, np.uint64), np.empty(_IN_STEP, np.uint64)
-    one = np.uint64(1)
+    places, lows, sizes, searching = np.empty((4, _IN_STEP), np.int64)
     for start in range(1, len(ids), _IN_STEP):
-        count = np.uint64(0)
+        count = active = 0
         for place in range(start, min(start + _IN_STEP, len(ids))):
-            places[count] = place
-            count += np.uint64(shorter[place - 1] >= 0)
-        active = np.uint64(0)
+            places[_at(count)] = place
+            count += shorter[_at(place - 1)] >= 0
+            will_read(followers, shorter[_at(place - 1)])
         for item in range(count):
-            context = np.uint64(shorter[places[item] - one])
+            context = _at(shorter[_at(places[item] - 1)])
             lows[item] = followers[context, 0]
-            sizes[item] = followers[context, 1] - followers[context, 0]
-            searching[active] = item
-            active += np.uint64(sizes[item] > one)
-        while active:
-            remaining = np.uint64(0)
-            for index in range(active):
-                slot = searching[index]
-                half = sizes[slot] >> one
-                lows[slot] += half * np.uint64(words[lows[slot] + half] <= ids[places[slot]])
-                sizes[slot] -= half
-                searching[remaining] = slot
-                remaining += np.uint64(sizes[slot] > one)
-            active = remaining
+            # Ids rise along a range, so a common word, whose id is small, is near its start.
+            sizes[item] = min(followers[context, 1] - lows[item], ids[_at(places[item])] + 1)
         for item in range(count):
-            if sizes[item]:
-                hit = words[lows[item]] == ids[places[item]]
-                found[places[item]] = (np.int64(lows[item]) + 1) * hit - 1
+            searching[_at(active)] = item
+            active += sizes[item] > 1
+            will_read(words, lows[item] + (sizes[item] >> 1))
+        while active:
+            remaining = 0
+            for index in range(active):
+                slot = _at(searching[index])
+                half = sizes[slot] >> 1
+                too_far = (ids[_at(places[slot])] - np.int64(words[_at(lows[slot] + half)])) >> 63
+                lows[slot] += half & ~too_far
+                sizes[slot] -= half
+                will_read(words, lows[slot] + (sizes[slot] >> 1))
+                searching[_at(remaining)] = slot
+                remaining += sizes[slot] > 1
+            active = remaining
+        for item in range(count if len(words) else 0):
+            row, place = min(lows[item], len(words) - 1), _at(places[item])
+            missed = abs(np.int64(words[_at(row)]) - ids[place]) | (sizes[item] == 0)
+            found[place] = row | (-missed >> 63)
     return found
+
+
+@step
+def _at(index: int) -> np.uint64:
+    """An unsigned index spares Numba's test for a negative one."""
+    return np.uint64(index)

@@ -44,18 +44,25 @@ def choose_smoothing(
 
 def stored(index: Index, matches: Sequence[Match], _: Array) -> Array:
     """The longest n-gram's probability, times the backoff of every longer context."""
-    logs = index.levels[0].log.take(matches[0].row).astype(np.float64)
-    for shorter, level, (context, row) in zip(
-        index.levels, index.levels[1:], matches[1:], strict=False
-    ):
-        _lengthen(
-            logs,
-            shorter.backoff,
-            level.log,
-            np.repeat(context, len(row)) if len(context) == 1 else context,
-            row,
-        )
+    orders = matched_orders(matches)
+    logs = np.zeros(len(orders))
+    for order, (context, row) in enumerate(matches, 1):
+        ending = np.flatnonzero(orders == order)
+        logs[ending] += index.levels[order - 1].log.take(row.take(ending))
+        if order > 1:
+            backing = np.flatnonzero((orders < order) & (context >= 0))
+            logs[backing] += index.levels[order - 2].backoff.take(
+                context.take(backing, mode="clip")
+            )
     return logs
+
+
+def matched_orders(matches: Sequence[Match]) -> Array:
+    """The length of the longest n-gram that was found for each prediction."""
+    orders = np.ones(len(matches[0].row), np.int8)
+    for match in matches[1:]:
+        orders += match.row >= 0
+    return orders
 
 
 def interpolated(
@@ -121,12 +128,3 @@ def _sums(counts: Array, spans: Array, discount: Array) -> tuple[Array, Array]:
             totals[index] += count
             taken[index] += discount[min(int(np.int64(count)), 3)]
     return totals, taken
-
-
-@kernel
-def _lengthen(logs: Array, backoffs: Array, longer: Array, contexts: Array, rows: Array) -> None:
-    for place, row in enumerate(rows):
-        if row >= 0:
-            logs[place] = longer[row]
-        elif contexts[place] >= 0:
-            logs[place] += backoffs[contexts[place]]

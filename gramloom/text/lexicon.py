@@ -22,10 +22,16 @@ class Lexicon(NamedTuple):
         owners = np.argsort(hashes).astype(np.int32)
         return cls(tokens, hashes[owners], owners)
 
-    def ids(self, words: pa.Array) -> Array:
+    def ids(self, words: pa.Array, missing: int = UNKNOWN) -> Array:
         wanted = hash_strings(words)
         order = np.argsort(wanted)  # A search for sorted keys stays in the cache.
-        ids = np.empty(len(words), np.int32)
-        ids[order] = self.owners.take(self.hashes.searchsorted(wanted[order]), mode="clip")
-        ids[~to_numpy(pc.equal(self.tokens.take(ids), words))] = UNKNOWN
+        places = np.empty(len(words), np.int64)
+        places[order] = self.hashes.searchsorted(wanted[order]).clip(max=len(self.hashes) - 1)
+        ids, likely = self.owners[places], self.hashes[places] == wanted
+        ids[~likely] = missing
+        (rows,) = np.nonzero(likely)
+        collided = rows[~to_numpy(pc.equal(self.tokens.take(ids[rows]), words.take(rows)))]
+        if len(collided):
+            others = words.take(collided).cast(self.tokens.type)
+            ids[collided] = pc.index_in(others, self.tokens).fill_null(missing)
         return ids
