@@ -47,7 +47,11 @@ class EmbeddingLearner:
         self._device.upload()
 
     def learn(self, lessons: Iterable[Lesson]) -> Iterator[Outcome]:
-        return self._device.learn(lessons)
+        share = self._warm_start.rate_share if self._warm_start else 1.0
+        return self._device.learn(
+            lesson._replace(rates=(share * lesson.rates[0], share * lesson.rates[1]))
+            for lesson in lessons
+        )
 
     def held_out_loss(self, epoch: int) -> float | None:
         """Word models meet one draw every time. Documents learn here, so they need fresh ones."""

@@ -13,9 +13,12 @@ from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.tables import FIRST_WORD
 from gramloom.trainer.matrices import Matrices, row_slices
 
-# Old vectors come over at this share of their length. At full length, norms grow from night to
-# night, and a word whose usage has changed is slow to follow.
-_SHRINK = 0.5
+# Old vectors come over at this share of their length, so that norms do not creep up from night to
+# night. Much shorter, and a rare new word has too little to learn from.
+_SHRINK = 0.8
+# At the full rate, SGD's own noise moves every word (cosine 0.90 with last night's, against 0.96).
+# At this share of it, new and changed words still learn as well as from a cold start.
+_RATE_SHARE = 0.3
 _ANCHORS = 50_000
 
 
@@ -39,6 +42,11 @@ class WarmStart:
             was.loss != "hierarchical"
         )
         self._anchors = np.empty((0, was.dim), np.float32)
+        # What starts cold (new words, tree nodes, documents) needs the full rate.
+        counts = to_numpy(vocabulary["count"])
+        covered = counts[self._rows].sum() / counts[FIRST_WORD:].sum()
+        is_settled = self._same_outputs and settings.model in ("skipgram", "cbow")
+        self.rate_share = float(1 - (1 - _RATE_SHARE) * covered * is_settled)
 
     def carry_over(self, matrices: Matrices) -> None:
         old = self._previous.matrix(tables.EMBEDDINGS)

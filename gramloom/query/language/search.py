@@ -60,9 +60,9 @@ def _extend(followers: Array, words: Array, shorter: Array, ids: Array) -> Array
                 remaining += sizes[slot] > 1
             active = remaining
         for item in range(count if len(words) else 0):
-            row, place = min(lows[item], len(words) - 1), _at(places[item])
-            missed = abs(np.int64(words[_at(row)]) - ids[place]) | (sizes[item] == 0)
-            found[place] = row | (-missed >> 63)
+            row, spot = min(lows[item], len(words) - 1), _at(places[item])
+            missed = abs(np.int64(words[_at(row)]) - ids[spot]) | (sizes[item] == 0)
+            found[spot] = row | (-missed >> 63)
     return found
 
 
