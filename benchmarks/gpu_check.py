@@ -21,17 +21,14 @@ from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.shards import check_shard, read_block, shard_number, write_shard
 from gramloom.schemas.storage import Location
 from gramloom.trainer.corpus import TrainingCorpus
+from gramloom.trainer.gpu.check import TOLERANCE, kernel_errors
 from gramloom.trainer.gpu.device import TorchDevice
-from gramloom.trainer.gpu.kernel import fused_steps
-from gramloom.trainer.gpu.step import Rows, plain_step
 from gramloom.trainer.gpu.stream import Stream
 from gramloom.trainer.gpu.tiles import Tiles
 from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import Objective
 from gramloom.trainer.schedule import lessons
 
-# The kernel multiplies in TF32, which keeps 10 bits of each factor.
-TOLERANCE = 5e-3
 PLAIN_BATCH = 1 << 16
 
 
@@ -72,14 +69,7 @@ def check_kernel(place: str, corpus: TrainingCorpus, tiles_checked: int) -> None
         ("skipgram", "negative", 300),
     ]:
         device, _, tiles = set_up(place, corpus, model=model, loss=loss, dim=dim)
-        tiles, both = tiles.part(slice(tiles_checked)), (device.inputs, device.outputs)
-        changes = torch.zeros_like(both[0].values), torch.zeros_like(both[1].values)
-        found = fused_steps(*both, tiles, (0.05, 0.05), device.in_flight, changes)
-        after = [Rows(rows.values.clone(), rows.limits) for rows in both]
-        expected = plain_step(*after, tiles, 0.05)
-        wanted = [new.values - old.values for new, old in zip(after, both, strict=True)]
-        pairs = zip((found, *changes), (expected, *wanted), strict=True)
-        errors = [float((ours - theirs).norm() / theirs.norm()) for ours, theirs in pairs]
+        errors = kernel_errors(tiles.part(slice(tiles_checked)), dim, device.in_flight)
         m.row(model, loss, dim, *(f"{error:.1e}" for error in errors))
         if not all(error < TOLERANCE for error in errors):
             sys.exit("the kernel disagrees with the oracle")

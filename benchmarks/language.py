@@ -91,6 +91,7 @@ def main() -> None:
     parser.add_argument(
         "--test", type=Path, help="unseen text; default: the corpus's last 1%% is cut off"
     )
+    parser.add_argument("--only-order-5", action="store_true")
     options = parser.parse_args()
     with m.workspace() as work:
         corpus, test = options.corpus, options.test
@@ -105,7 +106,9 @@ def main() -> None:
             *("Order", "Prune", "N-grams", "Same as lmplz's", "Largest gap: log10 p", "backoff"),
             *("Perplexity: KenLM", "gramloom", "KenLM on our ARPA"),
         )
-        for order, prune in ((3, []), (3, ["1"]), (5, ["0", "0", "1"]), (5, [])):
+        for order, prune in ((3, []), (3, ["1"]), (5, ["0", "0", "1"]), (5, []))[
+            -options.only_order_5 :
+        ]:
             peer = compare(corpus, test.read_text().splitlines(), work, order, prune)
         seen = m.head(corpus, 20_000_000, work / "seen.txt")
         speeds(peer, {"unseen text": test, "text of the corpus": seen}, work)

@@ -3,6 +3,7 @@
 Each imports its machinery when called, so that training never loads Beam and a query loads neither.
 """
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from gramloom.schemas.commands import (
 )
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
 from gramloom.schemas.folders import Dataset, Model, open_dataset, open_folders, open_model
+from gramloom.schemas.manifest import MANIFEST
 from gramloom.schemas.settings import PrepareSettings, RunSettings, TrainSettings
 from gramloom.schemas.storage import Location, PathLike
 from gramloom.schemas.tables import DOCUMENT_VECTORS, INFERRED
@@ -33,6 +35,8 @@ from gramloom.text.texts import Text, as_texts
 from gramloom.warehouses.base import Cargo
 from gramloom.warehouses.load import Loaded
 from gramloom.warehouses.load import load as load_cargo
+
+log = logging.getLogger(__name__)
 
 
 class Run(NamedTuple):
@@ -68,6 +72,8 @@ def run(
 ) -> Run:
     """`prepare` into `out/dataset`, then `train` into `out/model`."""
     both, root = RunSettings.parse(settings), Location.of(out)
+    if root.is_file() or (root / MANIFEST).exists():
+        raise SettingsError(f"{root} is a file, a dataset or a model; choose another --out")
     outputs = [root / "dataset", root / "model"]
     dataset = prepare_into(inputs, outputs, both.only(PrepareSettings), beam_options)
     return Run(dataset, _train(dataset, outputs[1], both.only(TrainSettings)))
@@ -100,6 +106,8 @@ def infer_files(
     chosen, file = InferSettings.parse(settings), Location.of(out)
     file.require_vacant(overwrite=chosen.overwrite)
     embedder, sources = Embedder(open_model(model), chosen), _find(inputs, []).sources
+    if any(source.location == file for source in sources):
+        raise SettingsError(f"{file} is an input; choose another --out")
     totals = {"documents": 0, "without_known_words": 0}
     with (
         file.create() as stream,
@@ -138,6 +146,8 @@ def similar(
     embedded = (
         dict(zip(texts, infer(model, texts)["vector"].to_pylist(), strict=True)) if texts else {}
     )
+    for text in texts:
+        log.info("%r is not a document's id, so it is taken as a new text", text)
     if unknown := [text for text in texts if embedded[text] is None]:
         raise InputError(f"{unknown[0]!r} is not a document's id, and holds no known word")
     return [
@@ -190,7 +200,10 @@ def info(path: PathLike) -> dict[str, dict[str, Any]]:
 @system_errors()
 def verify(path: PathLike) -> dict[str, int]:
     """Checks every shard against its checksum. Returns how many there are, by `dataset` or `model`."""
-    return {folder.manifest.kind: verify_folder(folder) for folder in open_folders(path)}
+    root = Location.of(path)
+    parts = [] if (root / MANIFEST).exists() else [root / "dataset", root / "model"]
+    places = [part for part in parts if part.exists()] or [root]  # So that an unfinished one fails.
+    return {f.manifest.kind: verify_folder(f) for place in places for f in open_folders(place)}
 
 
 def prepare_into(

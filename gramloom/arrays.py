@@ -35,6 +35,11 @@ class Ragged(NamedTuple):
     def longest(self) -> int:
         return int(np.diff(self.offsets).max(initial=0))
 
+    def filter(self, keep: Array) -> "Ragged":
+        starts, lengths = self.offsets[:-1][keep], np.diff(self.offsets)[keep]
+        offsets = offsets_of(lengths).astype(self.offsets.dtype)
+        return Ragged(read_only(offsets), read_only(self.values[ranges(starts, lengths)]))
+
     def to_arrow(self, type_: pa.DataType) -> pa.Array:
         return pa.ListArray.from_arrays(
             self.offsets.astype(np.int32, copy=False), self.values, type_

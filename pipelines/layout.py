@@ -56,6 +56,10 @@ def lay_out(context: Context, corpus: Corpus, blocks: Sequence[Block]) -> Layout
             raise context.reader.too_many_bad(files[0].as_py(), lines[0], origin.first_bad[1])
     if not (tokens := sum(block.tokens for block in blocks)):
         hint = "; --tokenizer whitespace keeps punctuation" * (context.tokenizer.name == "auto")
+        if bad := next(
+            (block.origin.first_bad for block in blocks if block.origin.first_bad), None
+        ):
+            hint = f"; the first bad one: {bad[1]}"
         raise InputError(f"the input has no words: its records are blank or were dropped{hint}")
     documents = places[-1].first_document + blocks[-1].documents
     sentences = sum(place.block.sentences - bool(place.before) for place in places)

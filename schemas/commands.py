@@ -1,8 +1,8 @@
 """The settings of the commands that use a finished dataset or model. No manifest stores them."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from gramloom.schemas.settings import FilePath, ReadSettings, Settings, listed
 
@@ -97,6 +97,19 @@ class LanguageSettings(Settings):
     tune: FilePath = Field(
         None, description="Unseen text on which to choose `--mix-weight`, or else `--k`."
     )
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        needs = {
+            "k": ("--smoothing add-k", self.smoothing == "add-k"),
+            "discount": ("--smoothing kneser-ney", self.smoothing == "kneser-ney"),
+            "mix_weight": ("--mix", self.mix),
+            "tune": ("--mix or --smoothing add-k", self.mix or self.smoothing == "add-k"),
+        }
+        for name in needs.keys() & self.model_dump(exclude_defaults=True).keys():
+            if not needs[name][1]:
+                raise ValueError(f"--{name.replace('_', '-')} needs {needs[name][0]}")
+        return self
 
 
 class GenerateSettings(Settings):

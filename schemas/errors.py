@@ -49,7 +49,11 @@ def system_errors() -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise TransientError(f"the disk is full; free space and run again: {error}") from error
         raise (SettingsError if error.errno in _BAD_PLACE else TransientError)(error) from error
-    except MemoryError as error:
+    except (MemoryError, RuntimeError) as error:
+        if (
+            isinstance(error, RuntimeError) and type(error).__name__ != "OutOfMemoryError"
+        ):  # torch's
+            raise
         raise TransientError(f"out of memory: {error}") from error
 
 

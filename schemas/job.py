@@ -3,9 +3,11 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from pydantic import Field
 
@@ -78,6 +80,11 @@ class JobFile:
         for name, section in (("prepare", top.prepare), ("train", top.train)):
             if own := {"overwrite", "warm_start", "warm-start"} & section.keys():
                 raise SettingsError(f"{file}, [{name}]: the job itself decides {own.pop()}")
+        documents = any(each.get("documents") for each in top.warehouses)
+        if documents and not str(top.train.get("model")).startswith("pv"):
+            raise SettingsError(
+                f"{file}: a warehouse wants documents, so the model must be a pv one"
+            )
         return cls(
             file.parent,
             top,
@@ -95,15 +102,16 @@ class JobFile:
         )
 
     def url(self, target: Target) -> str:
-        url = expand(target.url)
+        login, at, rest = target.url.rpartition("@")
+        url = expand(login, partial(quote, safe=":")) + at + expand(rest)
         scheme, _, file = url.partition(":///")
         return f"duckdb:///{self.path(file)}" if scheme == "duckdb" and file else url
 
 
-def expand(text: str) -> str:
+def expand(text: str, escape: Callable[[str], str] = str) -> str:
     if missing := [name for name in _VARIABLE.findall(text) if name not in os.environ]:
         raise SettingsError(f"the job file uses ${{{missing[0]}}}, which is not in the environment")
-    return _VARIABLE.sub(lambda found: os.environ[found[1]], text)
+    return _VARIABLE.sub(lambda found: escape(os.environ[found[1]]), text)
 
 
 def secrets_in(text: str) -> list[str]:

@@ -147,6 +147,7 @@ class ModelManifest(Manifest):
     discounts: list[Discounts]
     sample: float
     warm_start: str | None
+    empty_documents: int  # They have no trained word, and their vectors are zero.
     device: str
     epochs: list[Epoch]
 

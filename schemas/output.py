@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from pyarrow import fs
+
 from gramloom.schemas.errors import InputError, SettingsError, TransientError
 from gramloom.schemas.folders import INDEX, WORK, Folder, read_manifest
 from gramloom.schemas.manifest import MANIFEST, Manifest, Recipe, Record, digest
@@ -51,6 +53,11 @@ class Workspace:
     scratch: Location
     beacons: tuple[Location, ...]
 
+    @property
+    def checkpoint(self) -> Location:
+        """Hours of work may lie here, so it is never discarded without the user's leave."""
+        return self.scratch / "checkpoint"
+
 
 class _Claim(Record):
     kind: str
@@ -82,12 +89,13 @@ def produce(
             _tidy(root, scratch)
             return Folder(root, old)
         claim = _Claim(kind=kind, recipe=digest(recipe), replacing=bool(old), scratch=str(scratch))
-        space = _claim(root, claim, scratch)
+        space = _claim(root, claim, scratch, overwrite)
         try:
             manifest = make(space)
-        except (SettingsError, InputError):  # A rerun would fail alike: nothing is worth keeping.
-            _sweep(space.tables, kind, keep=set())
-            _tidy(root, scratch)
+        except (SettingsError, InputError):
+            if not space.checkpoint.exists():  # A rerun would fail alike: nothing is worth keeping.
+                _sweep(space.tables, kind, keep=set())
+                _tidy(root, scratch)
             raise
         if lost := _damage(Folder(space.tables, manifest), thorough=False):
             scratch.delete()
@@ -138,12 +146,18 @@ def _finished(root: Location, type_: type[M], kind: str) -> M | None:
     held = manifest or _read_claim(root)
     if held and held.kind != kind:
         raise SettingsError(f"{root} holds a {held.kind}, not a {kind}; choose another --out")
-    if not held and any(entry.base_name != WORK for entry in root.entries()):
+    if not held and any(not file.path.startswith(f"{root.path}/{WORK}/") for file in _files(root)):
         raise SettingsError(
             f"{root} holds files that are not a gramloom {kind}, and --overwrite does not "
             "replace those; choose an empty or new folder for --out"
         )
     return None
+
+
+def _files(root: Location) -> Iterator[fs.FileInfo]:
+    """Lazily, since `root` may be somebody's whole home."""
+    for entry in root.entries():
+        yield from [entry] if entry.type != fs.FileType.Directory else _files(root.at(entry.path))
 
 
 def _is_current(old: Folder[Manifest], recipe: Recipe, overwrite: bool) -> bool:
@@ -183,19 +197,25 @@ def _read_claim(root: Location) -> _Claim | None:
     return _Claim.model_validate_json(file.read().to_pybytes()) if file.exists() else None
 
 
-def _claim(root: Location, claim: _Claim, scratch: Location) -> Workspace:
+def _claim(root: Location, claim: _Claim, scratch: Location, overwrite: bool) -> Workspace:
     """Keeps the work of an unfinished run only if it had the same recipe."""
     work = root / WORK
+    beacons = tuple(folder / f"beacon-{uuid.uuid4().hex}" for folder in (work, scratch))
+    space = Workspace(work / "next" if claim.replacing else root, scratch, beacons)
     if _read_claim(root) != claim:
+        if space.checkpoint.exists() and not overwrite:
+            raise SettingsError(
+                f"{root} holds the checkpoint of a run with another dataset or other settings; "
+                "repeat that command to resume it, or pass --overwrite to discard it"
+            )
         scratch.delete()
         for entry in work.entries():
             if entry.base_name != "claim.json":  # Without it the folder would not be ours.
                 root.at(entry.path).delete()
         (work / "claim.json").write(claim.model_dump_json().encode())
-    beacons = tuple(folder / f"beacon-{uuid.uuid4().hex}" for folder in (work, scratch))
     for beacon in beacons:
         beacon.write(b"")
-    return Workspace(work / "next" if claim.replacing else root, scratch, beacons)
+    return space
 
 
 def _finish_swap(root: Location) -> None:

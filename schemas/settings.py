@@ -257,6 +257,11 @@ class TrainSettings(SharedSettings):
         600, ge=0, exclude=True, description="Seconds between checkpoints."
     )
 
+    @property
+    def adds_outputs(self) -> bool:
+        """Whether a word's vector is its input row plus its output row, which helps only here."""
+        return (self.model, self.loss) == ("cbow", "negative")
+
     @model_validator(mode="after")
     def _nnlm_is_a_softmax(self) -> Self:
         if self.model == "nnlm" and (self.loss != "softmax" or self.warm_start):
@@ -268,7 +273,7 @@ def usual_rate(model: str | None, loss: str | None) -> float:
     """The default learning rate. The `nnlm`'s is for Adam, and the others are for plain SGD."""
     if model == "nnlm":
         return 0.003
-    return 0.05 if loss == "negative" or model == "cbow" else 0.025
+    return (0.05 if loss == "negative" else 0.025) * (2 if model == "cbow" else 1)
 
 
 class RunSettings(TrainSettings, PrepareSettings):

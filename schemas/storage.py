@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -38,11 +39,13 @@ class Location:
         if isinstance(place, Location):
             return place
         text = os.fspath(place)
-        if not text:
-            raise SettingsError("a path is empty")
+        if text in ("", "-", "/dev/stdin", "/dev/stdout"):
+            raise SettingsError(f"{text!r} is not the path of a file or a folder")
+        if text != text.encode(errors="replace").decode():
+            raise InputError(f"the path {text!a} is not UTF-8; rename it")
         uri = _URI.fullmatch(text.removeprefix("file://"))
         if uri is None:
-            local = Path(text.removeprefix("file://")).expanduser().resolve()
+            local = Path(os.path.expanduser(text.removeprefix("file://"))).resolve()  # noqa: PTH111 (Path's raises.)
             return cls(fs.LocalFileSystem(), str(local))
         scheme, start, options = uri["scheme"], uri["scheme"] + uri["host"], uri["options"] or ""
         try:
@@ -93,7 +96,10 @@ class Location:
     def entries(self, *, recursive: bool = False) -> list[fs.FileInfo]:
         """What this folder holds, by path; nothing if it does not exist."""
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        return sorted(self.filesystem.get_file_info(selector), key=lambda entry: entry.path)
+        try:
+            return sorted(self.filesystem.get_file_info(selector), key=lambda entry: entry.path)
+        except UnicodeDecodeError as error:
+            raise InputError(f"the name {error.object!r} is not UTF-8; rename it") from None
 
     def files(self) -> list[fs.FileInfo]:
         """Every file below this folder."""
@@ -129,6 +135,8 @@ class Location:
             with draft.open_output() as stream:
                 yield stream
             if self.is_local:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(self.path, draft.path)  # What was private stays so.
                 draft.move(self)
             else:
                 with draft.open() as source, self.open_output() as target:

@@ -1,6 +1,5 @@
 """A dataset as the trainer sees it: blocks, each of which gives its triples for any epoch."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -54,13 +53,9 @@ class TrainingCorpus:
             marks[ranges(starts, documents.searchsorted(held, "right") - starts)] = True
         return marks
 
-    def check(self, stored: Sequence[bool], threads: int | None) -> None:
-        """Finds a damaged shard now, not hours into the run. The kernels trust the ids they get.
-
-        `stored` says, for each epoch, whether it will read triples or sequences.
-        """
-        shards = self._triples[: sum(stored) * len(self._sequences)]
-        shards += [] if all(stored) else self._sequences
+    def check(self, draws: int, sequences: bool, threads: int | None) -> None:
+        """Finds a damaged shard now, not hours into the run. The kernels trust the ids they get."""
+        shards = self._triples[: draws * len(self._sequences)] + self._sequences * sequences
         for _ in map_ahead(partial(check_shard, self.dataset.location), shards, threads):
             pass
 

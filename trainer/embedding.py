@@ -19,6 +19,7 @@ from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.cpu.kernel import Weights
 from gramloom.trainer.cpu.simd import load, store
 from gramloom.trainer.devices import open_device
+from gramloom.trainer.frozen import FrozenSteps, keeping_every_word
 from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import Objective
 from gramloom.trainer.schedule import Lesson, Outcome, rate_at
@@ -41,7 +42,7 @@ class EmbeddingLearner:
         if self._warm_start:
             self._warm_start.carry_over(self.matrices)
         self._device = open_device(place, corpus, objective, self.matrices, settings)
-        self.device_name = self._device.name
+        self.device_name, self.empty_documents = self._device.name, 0
 
     def start(self) -> None:
         self._device.upload()
@@ -73,12 +74,12 @@ class EmbeddingLearner:
     def write(self, root: Location) -> list[Shard]:
         (inputs, outputs), rows = self.state(), self._corpus.rows
         writer = VectorWriter(root, self._settings)
-        if self._objective.documents and (
-            empty := self.matrices.clear_untrained(self._settings.seed, rows)
-        ):
-            log.warning("%d documents had no word to learn from; their vectors are zero", empty)
+        if self._objective.documents:
+            self._catch_up(self.matrices.clear_untrained(self._settings.seed, rows))
         if not self._objective.words:
             self._stand_in_for_words()
+        if self._settings.adds_outputs:
+            inputs += outputs
         if self._warm_start:
             self._warm_start.align(self.matrices)
         words = self._corpus.trained_words
@@ -88,6 +89,18 @@ class EmbeddingLearner:
             names = self._corpus.dataset.stream(tables.DOCUMENTS, ["document_id"])
             shards += writer.write(tables.DOCUMENT_VECTORS, inputs[rows:], names)
         return shards
+
+    def _catch_up(self, missed: Array) -> None:
+        """Subsampling can pass over every word of a short document in every epoch."""
+        corpus, steps = self._corpus, FrozenSteps(self._objective, self.matrices, self._settings)
+        sampler = keeping_every_word(corpus.counts, corpus.dataset.manifest.settings)
+        for sequences in map_ahead(corpus.sequences, corpus.blocks) if missed.any() else ():
+            steps.train(sampler, sequences.filter(missed[sequences.document]))
+        self.empty_documents = int(np.sum(~self.matrices.inputs[corpus.rows :][missed].any(axis=1)))
+        if self.empty_documents:
+            log.warning(
+                "%d documents have no trained word; their vectors are zero", self.empty_documents
+            )
 
     def _stand_in_for_words(self) -> None:
         """PV-DBOW has no input words. A word gets the mean of its documents, less the mean of all."""

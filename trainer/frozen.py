@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from gramloom.arrays import Array, Ragged, read_only, without_empty_rows
 from gramloom.sampling.probabilities import sampling_tables
-from gramloom.sampling.triples import Sampler, Sequences, Triples
+from gramloom.sampling.triples import Sampler, Sequences
 from gramloom.schemas import tables
 from gramloom.schemas.errors import needing_extra
 from gramloom.schemas.folders import Model
+from gramloom.schemas.settings import PrepareSettings, TrainSettings
 from gramloom.schemas.tables import FIRST_WORD
 from gramloom.text.hashing import hash_texts
 from gramloom.text.tokens import Tokens
@@ -20,6 +21,30 @@ from gramloom.trainer.objective import Objective
 from gramloom.trainer.schedule import rate_at
 
 BATCH_TEXTS = 1 << 13
+
+
+class FrozenSteps:
+    """Trains documents' rows alone, for all the epochs of `settings`."""
+
+    def __init__(self, objective: Objective, matrices: Matrices, settings: TrainSettings) -> None:
+        self._objective, self._matrices, self._settings = objective, matrices, settings
+        self._steps = CpuSteps(objective, matrices)
+
+    def train(self, sampler: Sampler, sequences: Sequences, keys: Array | None = None) -> None:
+        objective, window = self._objective, sampler.settings.window
+        for epoch in range(self._settings.epochs if len(sequences.document) else 0):
+            triples = sampler.draw(sequences, epoch, noise=objective.noise, keys=keys)
+            rate = rate_at(epoch + 0.5, self._settings)
+            if self._settings.loss == "softmax":
+                with needing_extra("torch"):
+                    from gramloom.trainer.gpu.softmax import frozen_softmax_steps
+                frozen_softmax_steps(objective, self._matrices, triples, window, rate)
+            else:
+                self._steps.frozen(triples, rate)
+
+
+def keeping_every_word(counts: Array, drawing: PrepareSettings) -> Sampler:
+    return Sampler(pa.table(sampling_tables(counts, 0, drawing)), drawing)
 
 
 class FrozenTraining:
@@ -36,12 +61,10 @@ class FrozenTraining:
         )
         self._matrices.inputs[FIRST_WORD : objective.word_rows] = model.matrix(tables.EMBEDDINGS)
         self._matrices.outputs[:] = model.matrix(tables.weights("outputs"))
-        self._steps = CpuSteps(objective, self._matrices)
-        # The second keeps every word. It is for texts so short that the first never kept one.
-        self._samplers = [
-            Sampler(pa.table(sampling_tables(counts, threshold, drawing)), drawing)
-            for threshold in (manifest.sample, 0)
-        ]
+        self._steps = FrozenSteps(objective, self._matrices, self._settings)
+        # The second is for texts so short that the first never kept a word of them.
+        usual = Sampler(pa.table(sampling_tables(counts, manifest.sample, drawing)), drawing)
+        self._samplers = usual, keeping_every_word(counts, drawing)
         self._free = queue.SimpleQueue[int]()  # Each thread borrows a range of document rows.
         for thread in range(threads):
             self._free.put(thread * BATCH_TEXTS)
@@ -55,28 +78,11 @@ class FrozenTraining:
             keys = hash_texts(tokens.dictionary, tokens.ids, tokens.offsets).view(np.int64)
             sequences, texts = _sequences(tokens, ids, first)
             for sampler in self._samplers:
-                if (left := wanted & ~rows.any(axis=1)).any():
-                    mask = np.repeat(left, np.diff(tokens.offsets))
-                    words = sequences.tokens._replace(values=read_only(ids * mask))
-                    self._train(sampler, sequences._replace(tokens=words), keys[texts])
+                left = (wanted & ~rows.any(axis=1))[texts]
+                self._steps.train(sampler, sequences.filter(left), keys[texts[left]])
             return rows.copy()
         finally:
             self._free.put(first)
-
-    def _train(self, sampler: Sampler, sequences: Sequences, keys: Array) -> None:
-        for epoch in range(self._settings.epochs):
-            triples = sampler.draw(sequences, epoch, noise=self._objective.noise, keys=keys)
-            self._step(triples, rate_at(epoch + 0.5, self._settings))
-
-    def _step(self, triples: Triples, rate: float) -> None:
-        if self._settings.loss != "softmax":
-            self._steps.frozen(triples, rate)
-            return
-        with needing_extra("torch"):
-            from gramloom.trainer.gpu.softmax import frozen_softmax_steps
-        frozen_softmax_steps(
-            self._objective, self._matrices, triples, self._samplers[0].settings.window, rate
-        )
 
 
 def _sequences(tokens: Tokens, ids: Array, first: int) -> tuple[Sequences, Array]:

@@ -1,7 +1,6 @@
 """Vectors for new documents. The same text always gets the same vector, in any batch."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +14,8 @@ from gramloom.arrays import (
     vector_column,
 )
 from gramloom.jit import kernel
-from gramloom.reading.batches import line_ids, origins
 from gramloom.reading.inputs import Source
-from gramloom.reading.reader import Reader
+from gramloom.reading.reader import Reader, Records
 from gramloom.schemas import tables
 from gramloom.schemas.commands import InferSettings
 from gramloom.schemas.folders import Model
@@ -31,11 +29,6 @@ from gramloom.trainer.frozen import BATCH_TEXTS, FrozenTraining
 
 _BATCH_BYTES = 1 << 20
 _SMOOTHING = 1e-3  # Arora, Liang and Ma 2017: a word of frequency f weighs a / (a + f).
-
-
-class _Batch(NamedTuple):
-    names: pa.Array
-    texts: pa.Array
 
 
 class Embedder:
@@ -54,38 +47,27 @@ class Embedder:
     def texts(self, texts: pa.Array) -> Iterator[pa.Table]:
         """Their ids are their places, from 0."""
         names = pa.array(np.arange(len(texts))).cast(pa.string())
-        return map_ahead(self._embed, _cut(_Batch(names, texts)), self._threads)
+        return map_ahead(self._embed, _cut(Records(names, texts)), self._threads)
 
     def files(self, sources: Sequence[Source]) -> Iterator[pa.Table]:
-        batches = (part for batch in self._read(sources) for part in _cut(batch))
-        return map_ahead(self._embed, batches, self._threads)
+        batches = Reader(self._settings, _BATCH_BYTES).records(sources)
+        return map_ahead(
+            self._embed, (part for batch in batches for part in _cut(batch)), self._threads
+        )
 
-    def _read(self, sources: Sequence[Source]) -> Iterator[_Batch]:
-        lines_read: dict[int, int] = {}
-        for batch in Reader(self._settings, _BATCH_BYTES).read_all(sources):
-            rows, first = batch.records, 1 + lines_read.get(batch.files[0][0], 0)
-            files = [(str(sources[file].location), run) for file, run in batch.files]
-            names = (
-                line_ids(*origins(files, first, rows))
-                if batch.ids is None
-                else batch.ids.take(rows)
-            )
-            lines_read |= {file: lines_read.get(file, 0) + run for file, run in batch.files}
-            yield _Batch(names, batch.texts.take(rows))
-
-    def _embed(self, batch: _Batch) -> pa.Table:
+    def _embed(self, batch: Records) -> pa.Table:
         tokens = self._tokenizer.encode(batch.texts)
         ids = self._lexicon.ids(tokens.dictionary).take(tokens.ids)
         known = np.diff(offsets_of(ids >= FIRST_WORD)[tokens.offsets])
         vectors = vector_column(self._way.vectors(tokens, read_only(ids), known > 0))
         present = pa.array(np.arange(len(known)), mask=known == 0)
-        return pa.table([batch.names, vectors.take(present), known], schema=INFERRED)
+        return pa.table([batch.ids, vectors.take(present), known], schema=INFERRED)
 
 
-def _cut(batch: _Batch) -> Iterator[_Batch]:
+def _cut(batch: Records) -> Iterator[Records]:
     size = len(batch.texts)
     step = min(BATCH_TEXTS, max(1, size * _BATCH_BYTES // (batch.texts.nbytes + 1)))
-    return (_Batch(*(column[at : at + step] for column in batch)) for at in range(0, size, step))
+    return (Records(*(column[at : at + step] for column in batch)) for at in range(0, size, step))
 
 
 class _WeightedMean:

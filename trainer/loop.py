@@ -22,6 +22,7 @@ class Learner(Protocol):
     """A model in training."""
 
     device_name: str
+    empty_documents: int
 
     def learn(self, lessons: Iterable[Lesson]) -> Iterator[Outcome]: ...
 
@@ -57,6 +58,7 @@ def fit(
                 while done.blocks < len(plan):
                     for outcome in learner.learn(_until_due(plan[done.blocks :], checkpoints)):
                         if not math.isfinite(outcome.loss):
+                            checkpoints.file.delete()
                             raise diverged(settings)
                         done += outcome
                         progress.advance(per_block * outcome.blocks)

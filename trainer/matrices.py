@@ -40,14 +40,12 @@ class Matrices:
         for rows, values in self._start(seed):
             self.inputs[rows] = values
 
-    def clear_untrained(self, seed: int, first: int) -> int:
-        """Zeroes input rows from `first` on that never left their random start, and counts them."""
-        cleared = 0
-        for rows, values in self._start(seed):
-            same = rows.start + np.flatnonzero((self.inputs[rows] == values).all(axis=1))
-            self.inputs[same[same >= first]] = 0
-            cleared += int(np.count_nonzero(same >= first))
-        return cleared
+    def clear_untrained(self, seed: int, first: int) -> Array:
+        """Zeroes input rows from `first` on that never left their random start, and marks them."""
+        same = [(self.inputs[rows] == values).all(axis=1) for rows, values in self._start(seed)]
+        untrained = np.concatenate(same)[first:]
+        self.inputs[first:][untrained] = 0
+        return untrained
 
     def _start(self, seed: int) -> Iterator[tuple[slice, Array]]:
         """Uniform within 1/dim of zero, as in gensim."""

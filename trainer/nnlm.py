@@ -31,6 +31,8 @@ _NEVER = -100.0  # The logit of `<s>`.
 class NnlmLearner:
     """Every prediction of a block is made once, in shuffled batches, with AdamW."""
 
+    empty_documents = 0
+
     def __init__(self, place: str, corpus: TrainingCorpus, settings: TrainSettings) -> None:
         self._place, self._corpus, self._settings = torch.device(place), corpus, settings
         limit_threads(settings.threads)

@@ -44,7 +44,7 @@ class TripleDataset(IterableDataset[Batch]):
         if batch_size < 1 or not 0 <= self._rank < self._ranks:
             raise SettingsError("batch_size must be positive, and rank must be under world_size")
         self._corpus = TrainingCorpus(open_dataset(dataset))
-        self._corpus.check([True] * self._corpus.dataset.manifest.settings.draws + [False], None)
+        self._corpus.check(self._corpus.dataset.manifest.settings.draws, True, None)
         self._batch_size, self._flat, self._seed = batch_size, flat, seed
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
 

@@ -33,14 +33,16 @@ def _make(
 ) -> ModelManifest:
     place, corpus = choose_place(settings), TrainingCorpus(dataset)
     learner = _learner(place, corpus, settings, previous)
-    corpus.check([learner.uses_stored_triples(e) for e in range(settings.epochs)], settings.threads)
-    checkpoints = Checkpoints(space.scratch / "checkpoint", settings.checkpoint_every)
+    stored = [learner.uses_stored_triples(epoch) for epoch in range(settings.epochs)]
+    corpus.check(sum(stored), not all(stored) or settings.model.startswith("pv"), settings.threads)
+    checkpoints = Checkpoints(space.checkpoint, settings.checkpoint_every)
     epochs = fit(learner, corpus, settings, checkpoints)
     if all(epoch.loss is None for epoch in epochs):
         raise InputError(
             f"no two kept words share a line in {dataset.location}, so there is nothing to learn; "
             "prepare it with --sample 0 or a lower --min-count"
         )
+    shards = [*learner.write(space.tables), *_copy_phrases(dataset, space.tables)]
     return ModelManifest(
         settings=settings,
         tokenizer=dataset.manifest.tokenizer,
@@ -53,7 +55,8 @@ def _make(
         warm_start=previous.manifest.fingerprint() if previous else None,
         device=learner.device_name,
         epochs=epochs,
-        tables=by_table([*learner.write(space.tables), *_copy_phrases(dataset, space.tables)]),
+        tables=by_table(shards),
+        empty_documents=learner.empty_documents,
     )
 
 

@@ -55,6 +55,8 @@ class WarmStart:
         if self._same_outputs:
             old = self._previous.matrix(tables.weights("outputs"))
             self._copy(old[FIRST_WORD:], matrices.outputs)
+            if self._previous.manifest.settings.adds_outputs:
+                matrices.inputs[:] -= matrices.outputs
 
     def align(self, matrices: Matrices) -> None:
         """Orthogonal Procrustes on the commonest shared words. Every score stays as it was."""

@@ -48,10 +48,11 @@ def score(
             if not summary and len(scores.offsets) > 1:
                 opening = '{"%s": [' % ("token_scores" if tokens else "line_scores")
                 print(("," if totals.lines else opening) * json, end="")
-                print(
-                    score_rows(scores, totals.lines, by_token=tokens, as_json=json),
-                    end="\n" * (not json),
+                named = bool(reading and reading.id_field)
+                rows = score_rows(
+                    scores, totals.lines, by_token=tokens, with_ids=named, as_json=json
                 )
+                print(rows, end="" if json else "\n")
             totals += scores.totals
     if not totals.lines:
         raise InputError(f"{file} has no lines to score")

@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -32,6 +33,7 @@ for place, command in enumerate(_COMMANDS):
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # Whatever cron's locale.
     _log_to_standard_error()
     # Importing Beam and Numba makes a million objects that live to the end. Searching them for
     # garbage, on the way up and again on the way down, would add a fifth to a small job.
@@ -65,7 +67,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
     except CycloptsError as error:
         if isinstance(error.__cause__, ValidationError):
             raise RunSettings.explain(error.__cause__) from None
-        raise SettingsError(error) from None
+        raise SettingsError(
+            re.sub(r"://[^\s'\"]*", "://...", str(error))
+        ) from None  # May be secret.
     command(*bound.args, **bound.kwargs)
 
 

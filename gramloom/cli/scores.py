@@ -10,19 +10,27 @@ from gramloom.arrays import contiguous, offsets_of
 from gramloom.query.language.scores import Scores
 
 
-def score_rows(scores: Scores, lines_before: int, *, by_token: bool, as_json: bool) -> str:
+def score_rows(
+    scores: Scores, lines_before: int, *, by_token: bool, with_ids: bool, as_json: bool
+) -> str:
     """Tab-separated lines, or JSON objects with commas between them. Lines count from 1."""
+
+    def shown(names: pa.Array) -> pa.Array:
+        if as_json:
+            return pa.array([json.dumps(name, ensure_ascii=False) for name in names.to_pylist()])
+        return pc.replace_substring_regex(names, r"[\t\r\n]", " ")
+
     lengths = np.diff(scores.offsets)
-    line = lines_before + 1 + np.arange(len(lengths))
+    text = np.repeat(np.arange(len(lengths)), lengths if by_token else 1)
+    first = {"line": lines_before + 1 + text} | (
+        {"id": shown(scores.ids).take(text)} if with_ids else {}
+    )
     if by_token:
         token = contiguous(scores.token)
-        spelt = token.dictionary
-        if as_json:
-            spelt = pa.array([json.dumps(word, ensure_ascii=False) for word in spelt.to_pylist()])
+        first["token"] = shown(token.dictionary).take(token.indices)
         logs, rest = scores.log10_probability, {"order": scores.order, "unknown": scores.unknown}
-        first = {"line": np.repeat(line, lengths), "token": spelt.take(token.indices)}
     else:
-        logs, first = scores.lines, {"line": line}
+        logs = scores.lines
         rest = {"tokens": lengths, "unknown": np.diff(offsets_of(scores.unknown)[scores.offsets])}
     rounded = pa.array(logs.round(6), mask=np.isinf(logs) if as_json else None)
     columns = first | {"log10_probability": rounded} | rest

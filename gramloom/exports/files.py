@@ -1,6 +1,9 @@
 """Choosing the format, and writing each file whole or not at all."""
 
+import pyarrow as pa
+
 from gramloom.exports.vectors import Pieces, projector_files, word2vec_file
+from gramloom.reading.splits import compression_of
 from gramloom.schemas.commands import ExportSettings
 from gramloom.schemas.folders import open_dataset, open_model
 from gramloom.schemas.storage import Location, PathLike
@@ -11,7 +14,7 @@ def export(source: PathLike, out: Location, settings: ExportSettings) -> None:
     for file in files:
         file.require_vacant(overwrite=settings.overwrite)
     for file, pieces in files.items():
-        with file.create() as stream:
+        with file.create() as raw, pa.output_stream(raw, compression_of(file)) as stream:
             for piece in pieces:
                 stream.write(piece)
 

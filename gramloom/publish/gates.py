@@ -84,7 +84,8 @@ def _totals(new: ModelManifest, old: ModelManifest, gates: Gates) -> Iterator[Ch
     )
 
     first, second = (m.epochs[-1].held_out_loss for m in (old, new))
-    if first and second:  # A tiny corpus holds nothing out.
+    # A tiny corpus holds nothing out, and a GPU scores other negatives than a CPU does.
+    if first and second and new.device.split()[0] == old.device.split()[0]:
         change, limit = second / first - 1, gates.max_held_out_loss_rise
         message = f"held-out loss went from {first:.4f} to {second:.4f} ({change:+.1%})"
         message += f"; {limit:+.0%} is allowed"

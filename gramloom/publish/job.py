@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from gramloom import api
 from gramloom.publish.coordination import exclusive
 from gramloom.publish.gates import Candidate, Check, Verdict, judge
-from gramloom.publish.releases import Current, Releases, in_order
+from gramloom.publish.releases import Current, Releases, are_alike, is_before
 from gramloom.query.drift import Drift
 from gramloom.query.verification import verify_folder
 from gramloom.schemas.commands import JobSettings
@@ -26,7 +26,7 @@ from gramloom.schemas.job import JobFile, expand, secrets_in
 from gramloom.schemas.manifest import MANIFEST
 from gramloom.schemas.storage import Location, PathLike
 from gramloom.warehouses.base import Cargo
-from gramloom.warehouses.load import Loaded, load
+from gramloom.warehouses.load import Loaded, check_target, load
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 class Summary:
     """Filled in as the job goes, so that a failure still says how far it got.
 
-    `status` is `published`, `unchanged`, `backfilled`, `withdrawn`, `stopped` (by a gate),
+    `status` is `published`, `unchanged`, `backfilled`, `withdrawn`, `expired`, `stopped` (by a gate),
     `rolled-back`, `partial` (the chosen stages end before publishing) or `failed`.
     """
 
@@ -65,9 +65,11 @@ class Job:
         )
         summary.run_id, status = settings.run_id, "partial"
         if "load" in stages:  # A missing secret is better found now than after hours of training.
-            for target in self._job.warehouses:
-                self._job.url(target)
-        self._note_current()
+            self._check_targets()
+        if not self._note_current() and stages == ("load",):
+            raise InputError(
+                f"no run is live in {self._releases.root}, so there is nothing to load"
+            )
         if stages != ("load",):
             with exclusive(folder) as still_ours:
                 status = self._make(settings, still_ours)
@@ -79,10 +81,12 @@ class Job:
         summary.status = status
 
     def roll_back(self, only_from: str | None) -> None:
-        """With `only_from`, nothing moves unless that run is live, so the command can be repeated."""
+        """A rollback that failed midway is finished. With `only_from`, so is one that succeeded."""
 
         def decide(current: Current | None) -> Current | None:
-            if current and only_from in current.withdrawn:
+            if current and (
+                only_from in current.withdrawn or (current.rolling_back and not only_from)
+            ):
                 return None
             if current and only_from not in (None, current.run_id):
                 raise SettingsError(f"--from {only_from}: the live run is {current.run_id}")
@@ -91,10 +95,10 @@ class Job:
                 raise InputError(f"{self._releases.root} keeps no earlier run to go back to")
             verify_folder(self._model(earlier))
             before = current.earlier[: current.earlier.index(earlier)]
-            return Current.of(earlier, before, (*current.withdrawn, current.run_id))
+            back = Current.of(earlier, before, (*current.withdrawn, current.run_id))
+            return back.model_copy(update={"rolling_back": bool(self._job.warehouses)})
 
-        for target in self._job.warehouses:
-            self._job.url(target)
+        self._check_targets()
         self._releases.update(decide)
         self._note_current()
         self._load_current()
@@ -103,9 +107,20 @@ class Job:
     def _make(self, settings: JobSettings, still_ours: Callable[[], None]) -> str:
         run_id, current = settings.run_id, self._releases.current()
         finished = (self._releases.run(run_id) / f"model/{MANIFEST}").exists()
+        keep = self._job.top.keep
+        if current and keep and not finished and current.has_outlived(run_id, keep):
+            log.warning(
+                "run %s is older than the %d runs that are kept, so it is not made", run_id, keep
+            )
+            return "expired"
         if current and run_id in current.history and (finished or run_id == current.run_id):
             log.info("run %s has been published already", run_id)
             return "unchanged"
+        if current and not (are_alike(run_id, current.run_id) or settings.accept):
+            raise SettingsError(
+                f"--run-id {run_id} cannot be put in order with the live run, {current.run_id}; "
+                "use an id of that pattern, or pass --accept to publish it as the latest"
+            )
         withdrawn = current is not None and run_id in current.withdrawn
         if withdrawn and not settings.accept:
             log.warning("run %s was rolled back; pass --accept to publish it again", run_id)
@@ -136,7 +151,7 @@ class Job:
     def _train(self, run_id: str, overwrite: bool) -> None:
         folder, settings = self._releases.run(run_id), self._job.train
         dataset = open_dataset(folder / "dataset")
-        if (folder / f"model/{MANIFEST}").exists():
+        if finished := (folder / f"model/{MANIFEST}").exists():
             # The run that it started from may no longer be the latest: no reason to redo it.
             made = self._model(run_id).manifest
             if (made.dataset, made.settings.model_dump()) == (
@@ -154,7 +169,7 @@ class Job:
         api.train(
             dataset,
             folder / "model",
-            **dict(settings) | {"warm_start": start, "overwrite": overwrite},
+            **dict(settings) | {"warm_start": start, "overwrite": overwrite or not finished},
         )
 
     def _admit(
@@ -162,7 +177,7 @@ class Job:
     ) -> Current | None:
         """The new pointer, or None for a backfill."""
         self._check(settings, current)
-        if current and in_order(settings.run_id) <= in_order(current.run_id):
+        if current and is_before(settings.run_id, current.run_id):
             log.info(
                 "run %s is older than the live run, %s, which stays",
                 settings.run_id,
@@ -231,9 +246,20 @@ class Job:
                         failures.append(error)
                 if failures:
                     raise type(failures[0])(
-                        f"run {run_id} is live, but a warehouse is not in line with it: {failures[0]}. "
-                        "Run the job again, or just its load stage"
+                        f"run {run_id} is live, but a warehouse is not in line with it: "
+                        f"{failures[0]}. Run the same command again"
                     )
+            self._releases.update(
+                lambda now: (
+                    now.model_copy(update={"rolling_back": False})
+                    if now and now.rolling_back and now.run_id == loaded
+                    else None
+                )
+            )
+
+    def _check_targets(self) -> None:
+        for target in self._job.warehouses:
+            check_target(self._job.url(target), target)
 
     def _model(self, run_id: str) -> Model:
         return open_model(self._releases.run(run_id) / "model")

@@ -19,13 +19,17 @@ _MARKER = "run.json"
 
 
 class Current(Record):
-    """`model` is relative to this file. `earlier` were live before, oldest first."""
+    """`model` is relative to this file. `earlier` were live before, oldest first.
+
+    `rolling_back` is set until a rollback has reached every warehouse.
+    """
 
     run_id: str
     model: str
     published_at: datetime
     earlier: tuple[str, ...]
     withdrawn: tuple[str, ...]
+    rolling_back: bool = False
 
     @classmethod
     def of(cls, run_id: str, earlier: tuple[str, ...], withdrawn: tuple[str, ...]) -> "Current":
@@ -38,10 +42,22 @@ class Current(Record):
     def history(self) -> tuple[str, ...]:
         return *self.earlier, self.run_id
 
+    def has_outlived(self, run_id: str, keep: int) -> bool:
+        """Whether a run is older than the last `keep` that were published."""
+        kept = self.history[-keep:]
+        is_old = run_id in self.history or (len(kept) == keep and is_before(run_id, kept[0]))
+        return is_old and run_id not in kept
 
-def in_order(run_id: str) -> list[tuple[str, int]]:
-    """Runs are ordered by their ids, with numbers taken as numbers: `run-9` is before `run-10`."""
-    return [(text, int(number or -1)) for text, number in re.findall(r"(\D*)(\d*)", run_id)]
+
+def are_alike(one: str, other: str) -> bool:
+    """Only ids of one pattern have an order: `test` is neither before nor after a date."""
+    return re.split(r"\d+", one) == re.split(r"\d+", other)
+
+
+def is_before(one: str, other: str) -> bool:
+    """Numbers are taken as numbers: `run-9` is before `run-10`."""
+    first, second = ([int(number) for number in re.findall(r"\d+", each)] for each in (one, other))
+    return are_alike(one, other) and first < second
 
 
 class Releases:
@@ -65,11 +81,8 @@ class Releases:
 
     def last_good_before(self, run_id: str, current: Current | None) -> str | None:
         """The latest run that was published and stands, is older than `run_id`, and is still kept."""
-        older = (
-            each
-            for each in reversed(current.history if current else ())
-            if in_order(each) < in_order(run_id)
-        )
+        history = reversed(current.history if current else ())
+        older = (each for each in history if each != run_id and not is_before(run_id, each))
         return next(
             (each for each in older if (self.run(each) / f"model/{MANIFEST}").exists()), None
         )
@@ -88,10 +101,10 @@ class Releases:
         """Keeps the last `keep` published runs and everything after the oldest of them."""
         if not (current := self.current()):
             return []
-        oldest, removed = in_order(current.history[-keep:][0]), []
+        removed = []
         for run_id in (entry.base_name for entry in (self.root / "runs").entries()):
             folder = self.root / f"runs/{run_id}"
-            if in_order(run_id) < oldest and (folder / _MARKER).exists():
+            if current.has_outlived(run_id, keep) and (folder / _MARKER).exists():
                 try:
                     with exclusive(folder):
                         if (now := self.current()) and now.run_id != current.run_id:

@@ -112,6 +112,10 @@ class Embeddings:
 
     def similar_batch(self, words: Sequence[str], top: int = 10) -> list[list[Neighbour]]:
         rows = np.array([self.index(word) for word in words], np.int64)
+        if not (known := self.vectors[rows].any(axis=1)).all():
+            raise InputError(
+                f"{words[int(known.argmin())]!r} has a zero vector: it has no trained word"
+            )
         return self._neighbours(self.unit_vectors[rows], rows[:, None], top)
 
     def nearest(self, vectors: Array, top: int = 10) -> list[list[Neighbour]]:

@@ -37,11 +37,6 @@ class Batch:
     continues: bool = False  # The first text goes on from the batch before.
     open_ended: bool = False  # The last text goes on in the next batch.
 
-    @property
-    def records(self) -> Array:
-        """The rows that are not fillers."""
-        return np.delete(np.arange(len(self.texts)), list(self.fillers))
-
     def screened(self, content: Callable[[int], bytes]) -> "Batch":
         """With missing texts and ids, and texts that hold a NUL, turned into bad records."""
         faults = {"the text is missing or null": self.texts.is_null()}

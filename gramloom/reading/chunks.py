@@ -123,7 +123,7 @@ def reading(source: Source) -> Iterator[pa.NativeFile]:
 
 def decoded(file: pa.NativeFile, source: Source, encoding: str) -> pa.NativeFile:
     """The file's text, as a stream of UTF-8."""
-    if compression := compression_of(source):
+    if compression := compression_of(source.location):
         file = pa.CompressedInputStream(file, compression)
     return pa.transcoding_input_stream(file, encoding, "utf-8")
 

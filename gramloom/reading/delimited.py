@@ -68,7 +68,7 @@ def _header(
 
 
 def _records(lines: Iterator[str], delimiter: str, width: int) -> Iterator[_Record]:
-    """A line that starts no sound record is a record by itself, and parsing goes on after it."""
+    """A line whose quotes never pair up is a record by itself, and parsing goes on after it."""
     taken: list[str] = []
     put_back: list[str] = []
 
@@ -84,12 +84,16 @@ def _records(lines: Iterator[str], delimiter: str, width: int) -> Iterator[_Reco
                 parsed = next(csv.reader(iter(next_line, ""), delimiter=delimiter, strict=True))
             except csv.Error as error:
                 parsed, fault = [], f"its quotes do not pair up ({error})"
-            if len(parsed) != width:
+            # Many TSV writers never quote. There a quote is just a character, unless it encloses a
+            # field whose lines could not be records by themselves.
+            literal = delimiter == "\t" and (
+                len(parsed) != width
+                or (len(taken) > 1 and all(each.count("\t") == width - 1 > 0 for each in taken))
+            )
+            if fault or literal:
                 put_back += reversed(taken[1:])
                 del taken[1:]
-            # Many TSV writers never quote, and then a quote is just a character.
-            if len(parsed) == width or delimiter != "\t":
-                cells = parsed
+            cells = cells if literal else parsed
         if not line.strip(f"{delimiter} \r\n"):
             yield _Record(taken, [])
         elif len(cells) == width:
@@ -110,7 +114,7 @@ def _batch(records: list[_Record], columns: list[int], file: int, consumed: int)
         starting_at[row] = record
         cells.append(record.cells or nothing)
         if record.fault:
-            bad.append(BadRecord(row, record.fault, _bytes(record.lines[0]).rstrip(b"\r\n")))
+            bad.append(BadRecord(row, record.fault, _bytes("".join(record.lines)).rstrip(b"\r\n")))
         elif not record.cells:
             fillers.append(row)
         if len(record.lines) > 1:

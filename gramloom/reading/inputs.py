@@ -1,6 +1,7 @@
 """Finding the files that paths, folders and globs name."""
 
 import fnmatch
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from pyarrow import fs
 
-from gramloom.schemas.errors import InputError
+from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.manifest import InputFile
 from gramloom.schemas.storage import Location, PathLike
 
@@ -46,6 +47,8 @@ def find_inputs(inputs: Sequence[PathLike], outputs: Sequence[Location]) -> Corp
         for info, visible in _expand(place):
             file = place.at(str(Path(info.path).resolve()) if place.is_local else info.path)
             if str(file).startswith(ours):
+                if str(place).startswith(ours):
+                    raise SettingsError(f"the input {place} lies inside --out; choose another")
                 continue
             if visible:
                 found[str(file)] = Source(file, info.size, info.mtime_ns)
@@ -73,20 +76,22 @@ def _expand(place: Location) -> Iterator[tuple[fs.FileInfo, bool]]:
         base, parts = place.parent, [place.name]
         while _WILDCARD.search(base.path) and not base.exists():
             base, parts = base.parent, [base.name, *parts]
-        for info in _glob(base, parts):
-            yield from _walk(place, info)
+        for info, shown in _glob(base, parts):
+            yield from ((file, shown and visible) for file, visible in _walk(place, info))
 
 
 def _walk(place: Location, info: fs.FileInfo) -> Iterator[tuple[fs.FileInfo, bool]]:
     if info.is_file:
         yield info, True
     elif info.type == fs.FileType.Directory:
+        if place.is_local:
+            _refuse_broken_links(Path(info.path), "[!._]*", deep=True)
         for file in place.at(info.path).files():
             names = file.path.removeprefix(info.path).split("/")
             yield file, not any(name.startswith(_HIDDEN) for name in names)
 
 
-def _glob(folder: Location, parts: list[str]) -> Iterator[fs.FileInfo]:
+def _glob(folder: Location, parts: list[str]) -> Iterator[tuple[fs.FileInfo, bool]]:
     """As a shell does it, with `**` for any depth, but on any file system."""
     if folder.is_file():
         return
@@ -94,7 +99,19 @@ def _glob(folder: Location, parts: list[str]) -> Iterator[fs.FileInfo]:
     if pattern == "**" and rest:
         yield from _glob(folder, rest)
         rest = parts
+    elif folder.is_local:
+        _refuse_broken_links(Path(folder.path), pattern, deep=False)
     for entry in folder.entries():
-        name = entry.base_name
-        if fnmatch.fnmatchcase(name, pattern) and (name[0] not in _HIDDEN or name[0] == pattern[0]):
-            yield from _glob(folder.at(entry.path), rest) if rest else [entry]
+        if fnmatch.fnmatchcase(name := entry.base_name, pattern):
+            visible = name[0] not in _HIDDEN or name[0] == pattern[0]
+            found = _glob(folder.at(entry.path), rest) if rest else [(entry, True)]
+            yield from ((info, visible and shown) for info, shown in found)
+
+
+def _refuse_broken_links(folder: Path, pattern: str, *, deep: bool) -> None:
+    """Arrow lists a folder as if they were not there, and part of the corpus would be missing."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = fnmatch.filter(folders, pattern) if deep else []
+        for name in fnmatch.filter(names, pattern):
+            if not Path(parent, name).exists():
+                raise InputError(f"{Path(parent, name)} is a link to a file that does not exist")

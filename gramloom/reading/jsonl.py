@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,14 +24,19 @@ _TOKENS = pa.list_(pa.string())
 
 def read_jsonl(extent: Extent, chunker: Chunker, settings: ReadSettings) -> Iterator[Batch]:
     names = list(wanted_fields(settings).values())
+    type_ = None
+    if extent.start:  # Every part of a file must expect what its first record has.
+        opening = chunker.chunks(replace(extent, start=0, stop=min(extent.start, 1 << 16)))
+        type_ = next((_text_type(split_lines(chunk.data), names[0]) for chunk in opening), None)
     for chunk in chunker.chunks(extent):
         raw = split_lines(chunk.data)
         lines, bad = as_strings(raw)
         blank = to_numpy(pc.equal(pc.ascii_trim_whitespace(lines), ""))
         rows = np.flatnonzero(~blank)
+        type_ = type_ or _text_type(raw, names[0])
         columns = None if bad else _parse_together(chunk.data, lines, rows, names)
-        if columns is None:
-            columns = _parse_apart(lines, rows, names, bad)
+        if columns is None or columns[0].type != type_:
+            columns = _parse_apart(lines, rows, names, type_ or pa.string(), bad)
         if blank.any():
             place = pa.array(np.cumsum(~blank) - 1, mask=blank)
             columns = [column.take(place) for column in columns]
@@ -37,6 +44,18 @@ def read_jsonl(extent: Extent, chunker: Chunker, settings: ReadSettings) -> Iter
         ids = columns[1] if settings.id_field else None
         batch = Batch(columns[0], [(extent.file, len(raw))], chunk.consumed, bad, ids, fillers)
         yield batch.screened(bytes_of(raw))
+
+
+def _text_type(lines: pa.Array, name: str) -> pa.DataType | None:
+    """Whether the first sound record has a string or a list of tokens."""
+    for line in lines:
+        with suppress(ValueError, RecursionError):
+            return (
+                _TOKENS
+                if isinstance(_fields(line.as_py().decode(), [name])[0], list)
+                else pa.string()
+            )
+    return None
 
 
 def _parse_together(
@@ -66,23 +85,21 @@ def _parse_together(
 
 
 def _parse_apart(
-    lines: pa.Array, rows: Any, names: list[str], bad: list[BadRecord]
+    lines: pa.Array, rows: Any, names: list[str], type_: pa.DataType, bad: list[BadRecord]
 ) -> list[pa.Array]:
     """Record by record, adding to `bad` each one that is at fault, with the reason."""
     records: list[list[Any]] = []
-    kind = None
     for row, line in zip(rows.tolist(), lines.take(rows).to_pylist(), strict=True):
         try:
             values = _fields(line, names)
-            kind = kind or type(values[0])
-            if not isinstance(values[0], kind):
+            if isinstance(values[0], list) != (type_ == _TOKENS):
                 raise ValueError(f"{names[0]!r} is a string on some lines and a list on others")
         except (ValueError, RecursionError) as error:
             bad.append(BadRecord(row, str(error), line.encode()))
             values = [None, None]
         records.append(values)
-    types = [_TOKENS if kind is list else pa.string(), pa.string()][: len(names)]
-    return [pa.array([values[n] for values in records], type_) for n, type_ in enumerate(types)]
+    types = [type_, pa.string()][: len(names)]
+    return [pa.array([values[n] for values in records], each) for n, each in enumerate(types)]
 
 
 def _fields(line: str, names: list[str]) -> list[Any]:

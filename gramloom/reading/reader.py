@@ -1,9 +1,14 @@
 """One way in for every format."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from gramloom.reading.batches import Batch, coalesce
+import numpy as np
+import pyarrow as pa
+
+from gramloom.reading.batches import Batch, coalesce, line_ids, origins
 from gramloom.reading.chunks import Chunker
 from gramloom.reading.delimited import read_delimited
 from gramloom.reading.inputs import Source
@@ -15,6 +20,11 @@ from gramloom.schemas.errors import InputError
 from gramloom.schemas.settings import ReadSettings
 
 _NEVER = b"(?!)"
+
+
+class Records(NamedTuple):
+    ids: pa.Array
+    texts: pa.Array
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,20 @@ class Reader:
     def read(self, extents: Sequence[Extent]) -> Iterator[Batch]:
         return coalesce(self._counting_bad(extents), self.size)
 
-    def read_all(self, sources: Sequence[Source]) -> Iterator[Batch]:
-        return self.read([Extent(file, s, 0, s.size) for file, s in enumerate(sources)])
+    def records(self, sources: Sequence[Source]) -> Iterator[Records]:
+        """Every record with its id. A blank line of plain text is a record; a header is not."""
+        lines_read = Counter[int]()
+        for batch in self.read([Extent(file, s, 0, s.size) for file, s in enumerate(sources)]):
+            rows = np.delete(np.arange(len(batch.texts)), list(batch.fillers))
+            files = [(str(sources[file].location), run) for file, run in batch.files]
+            first = 1 + lines_read[batch.files[0][0]]
+            ids = (
+                line_ids(*origins(files, first, rows))
+                if batch.ids is None
+                else batch.ids.take(rows)
+            )
+            lines_read.update(dict(batch.files))
+            yield Records(ids, batch.texts.take(rows) if batch.fillers else batch.texts)
 
     def too_many_bad(self, file: str, line: int, reason: str) -> InputError:
         advice = {None: "", 0: ". To set such records aside, use --max-bad-records"}.get(

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from gramloom.reading.inputs import Source
 from gramloom.schemas.errors import SettingsError
 from gramloom.schemas.settings import PrepareSettings, ReadSettings
+from gramloom.schemas.storage import Location
 
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 
@@ -45,13 +46,13 @@ class Split:
     extents: tuple[Extent, ...]
 
 
-def compression_of(source: Source) -> str | None:
-    return _COMPRESSION.get(PurePath(source.location.name.lower()).suffix)
+def compression_of(file: Location) -> str | None:
+    return _COMPRESSION.get(PurePath(file.name.lower()).suffix)
 
 
 def format_of(source: Source, settings: ReadSettings) -> str:
     name = PurePath(source.location.name.lower())
-    suffix = PurePath(name.stem).suffix if compression_of(source) else name.suffix
+    suffix = PurePath(name.stem).suffix if compression_of(source.location) else name.suffix
     found = _FORMATS.get(suffix, "text") if settings.format == "auto" else settings.format
     if found == "text" and source.size and (settings.text_field or settings.id_field):
         raise SettingsError(
@@ -92,8 +93,8 @@ def _can_split(source: Source, settings: ReadSettings) -> bool:
     """Whether a reader can start in the middle of the file."""
     format_ = format_of(source, settings)
     by_line = format_ in ("text", "jsonl") and settings.encoding == "utf-8"
-    return format_ == "parquet" or (by_line and not compression_of(source))
+    return format_ == "parquet" or (by_line and not compression_of(source.location))
 
 
 def _text_size(source: Source) -> int:
-    return source.size * (_USUAL_COMPRESSION_RATIO if compression_of(source) else 1)
+    return source.size * (_USUAL_COMPRESSION_RATIO if compression_of(source.location) else 1)

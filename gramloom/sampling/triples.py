@@ -37,6 +37,10 @@ class Sequences(NamedTuple):
         lists = (Ragged.of(rows[name]) for name in ("before", "tokens", "after"))
         return cls(to_numpy(rows["document"]), to_numpy(rows["offset"]), *lists)
 
+    def filter(self, keep: Array) -> "Sequences":
+        lists = (part.filter(keep) for part in (self.before, self.tokens, self.after))
+        return Sequences(read_only(self.document[keep]), read_only(self.offset[keep]), *lists)
+
 
 class Triples(NamedTuple):
     """Rows of the `triples` table: one for each kept token."""

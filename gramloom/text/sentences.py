@@ -15,7 +15,7 @@ _ABBREVIATION = (
 )
 
 INSIDE_A_SENTENCE = {
-    "auto": r"[a-z0-9][ \t]+(?=[a-z])|，(?![0-9])",
+    "auto": r"[a-z0-9][ \t]+(?=[a-z])|，",
     "whitespace": r"[a-z0-9][ \t]+(?=[a-z])|， ",
 }
 """By tokenizer: after this, a giant line can be cut with no change to its tokens or sentences."""

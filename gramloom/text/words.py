@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gramloom.arrays import Array, contiguous, offsets_of, ranges, to_numpy
 from gramloom.schemas.manifest import TokenizerSpec
+from gramloom.schemas.tables import RESERVED
 
 # RE2 has no class subtraction: [^\P{L}\p{Han}] is "a letter, but not a Chinese one".
 _FIRST = r"(?:[^\P{L}\p{Han}]|[^\P{N}\p{Han}])"
@@ -48,6 +49,7 @@ def normalize(texts: pa.Array) -> pa.Array:
     """NFKC, lower case, one kind of apostrophe, nothing invisible."""
     other = pc.invert(pc.string_is_ascii(texts))
     visible = pc.replace_substring_regex(texts.filter(other), _INVISIBLE, "")
+    visible = pc.replace_substring(visible, "，", "、")  # NFKC would make it a thousands separator.
     composed = pc.replace_substring(pc.utf8_normalize(visible, "NFKC"), "’", "'")
     return pc.utf8_lower(pc.replace_with_mask(texts, other, composed))
 
@@ -73,6 +75,7 @@ class WordFinder:
         words, settled = Words(np.arange(len(pieces) + 1), pieces), np.zeros(len(pieces), bool)
         if self._others:
             words, settled = _around(pieces, self._others)
+        settled |= to_numpy(pc.is_in(words.flat, pa.array(RESERVED)))
         mixed = ~(to_numpy(pc.ascii_is_alnum(words.flat)) | settled)
         if not mixed.any():
             return words

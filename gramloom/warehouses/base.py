@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gramloom.arrays import Ragged
 from gramloom.schemas.commands import LoadSettings
 from gramloom.schemas.folders import Model, vector_table
 from gramloom.schemas.shards import read_shard
@@ -41,12 +42,17 @@ class Cargo:
 
     @property
     def rows(self) -> int:
-        return self.model.manifest.rows(vector_table(self.model, self.settings.documents)[0].name)
+        manifest, table = self.model.manifest, vector_table(self.model, self.settings.documents)[0]
+        return manifest.rows(table.name) - manifest.empty_documents * self.settings.documents
 
     def parts(self) -> Iterator[pa.Table]:
         table = vector_table(self.model, self.settings.documents)[0]
         read = partial(read_shard, self.model.location, columns=self.columns[:-1])
         for part in map_ahead(read, self.model.shards(table), threads=1):
+            if self.rows < self.model.manifest.rows(table.name):  # A zero vector's cosine is NaN.
+                part = part.filter(
+                    Ragged.of(part["vector"]).values.reshape(len(part), -1).any(axis=1)
+                )
             yield part.append_column("run_id", pa.repeat(self.run_id, len(part)))
 
     def declaration(self, text: str, whole: str, vector: str) -> str:
@@ -57,6 +63,7 @@ class Cargo:
 
 class Existing(NamedTuple):
     comment: str | None
+    columns: list[str]
     fits: bool  # Whether it has the cargo's columns, with vectors of its length.
 
 

@@ -73,9 +73,8 @@ class BigQuery:
             )
         except exceptions.NotFound:
             return None
-        return Existing(
-            table.description, [field.name for field in table.schema] == self._cargo.columns
-        )
+        names = [field.name for field in table.schema]
+        return Existing(table.description, names, names == self._cargo.columns)
 
     def stage(self, parts: Iterator[pa.Table]) -> None:
         stage = bigquery.Table(self._stage, self._schema)

@@ -9,6 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from gramloom.schemas.errors import SettingsError, TransientError
+from gramloom.schemas.storage import Location
 from gramloom.warehouses.base import MARK, Cargo, Existing, quoted
 
 
@@ -16,9 +17,10 @@ from gramloom.warehouses.base import MARK, Cargo, Existing, quoted
 def connect(url: str, cargo: Cargo) -> Iterator["DuckDb"]:
     if not url.startswith("duckdb:///") or not (path := url.removeprefix("duckdb:///")):
         raise SettingsError("write duckdb:///relative.db, or duckdb:////absolute.db")
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    file = Path(Location.of(path).path)
+    file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with duckdb.connect(Path(path).resolve()) as connection:
+        with duckdb.connect(file) as connection:
             connection.execute("SET enable_progress_bar = false; BEGIN")
             yield DuckDb(connection, cargo)
     except duckdb.Error as error:
@@ -48,11 +50,13 @@ class DuckDb:
             return None
         types = {name: type_ for name, type_, *_ in self._sql(f"DESCRIBE {self._table}").fetchall()}
         return Existing(
-            found[0], list(types) == self._cargo.columns and types["vector"] == self._vector
+            found[0],
+            list(types),
+            list(types) == self._cargo.columns and types["vector"] == self._vector,
         )
 
     def stage(self, parts: Iterator[pa.Table]) -> None:
-        if self.existing() == Existing(MARK, fits=True):
+        if self.existing() == Existing(MARK, self._cargo.columns, fits=True):
             self._sql(f"DELETE FROM {self._table}")  # Which keeps the user's indexes.
         else:
             columns = self._cargo.declaration("VARCHAR", "BIGINT", self._vector)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from types import ModuleType
 from urllib.parse import unquote
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from gramloom.arrays import Array
 from gramloom.progress import Progress
+from gramloom.schemas.commands import LoadSettings
 from gramloom.schemas.errors import GramloomError, SettingsError, TransientError, needing_extra
 from gramloom.warehouses.base import MARK, Cargo, Existing, Warehouse
 
@@ -36,20 +38,25 @@ class Loaded:
     changed: bool
 
 
-def load(cargo: Cargo, url: str, secrets: Iterable[str] = ()) -> Loaded:
-    """No message that leaves here holds the URL's password, or any of `secrets`."""
+def check_target(url: str, settings: LoadSettings) -> ModuleType:
+    """The module for the URL's warehouse, or an error for what can be seen without connecting."""
     name = _SCHEMES.get(url.partition("://")[0])
     if name is None:
         raise SettingsError(
             "the URL must start with duckdb://, postgresql://, bigquery:// or snowflake://"
         )
-    if cargo.settings.hnsw and name != "postgresql":
+    if settings.hnsw and name != "postgresql":
         raise SettingsError("--hnsw is for PostgreSQL")
-    if "\0" in cargo.settings.table + cargo.run_id:
-        raise SettingsError("a table's name or a run id cannot hold a NUL")
-    rows = cargo.rows
+    if "\0" in settings.table:
+        raise SettingsError("a table's name cannot hold a NUL")
     with needing_extra(name):
-        module = importlib.import_module(f"gramloom.warehouses.{name}")
+        return importlib.import_module(f"gramloom.warehouses.{name}")
+
+
+def load(cargo: Cargo, url: str, secrets: Iterable[str] = ()) -> Loaded:
+    """No message that leaves here holds the URL's password, or any of `secrets`."""
+    module, rows = check_target(url, cargo.settings), cargo.rows
+    name = module.__name__.rpartition(".")[2]
     try:
         changed = _load(cargo, module.connect(url, cargo))
     except GramloomError as error:
@@ -61,13 +68,17 @@ def load(cargo: Cargo, url: str, secrets: Iterable[str] = ()) -> Loaded:
 def _load(cargo: Cargo, connection: AbstractContextManager[Warehouse]) -> bool:
     with connection as warehouse:
         existing = warehouse.existing()
-        if existing and existing.comment != MARK:
+        if existing and (existing.comment, existing.columns) != (MARK, cargo.columns):
             if not cargo.settings.replace_foreign:
+                ours = existing.comment == MARK
+                why = (
+                    f"has the columns {existing.columns}" if ours else "gramloom did not create it"
+                )
                 raise SettingsError(
-                    f"the table {cargo.settings.table!r} exists and gramloom did not create it; "
+                    f"the table {cargo.settings.table!r} exists and {why}; "
                     "pass --replace-foreign to replace it"
                 )
-            existing = Existing(existing.comment, fits=False)
+            existing = Existing(None, existing.columns, fits=False)
         sample: dict[str, Array] = {}
         if existing and existing.fits and _has_run(warehouse, cargo):
             for _ in _sampled(cargo, sample):

@@ -66,7 +66,8 @@ class Postgres:
             self._table,
         )
         comment = self._one("SELECT obj_description(to_regclass($1), 'pg_class')", self._table)
-        return Existing(comment, columns == self._columns)
+        names = [column.partition(" ")[0] for column in columns.split(", ")]
+        return Existing(comment, names, columns == self._columns)
 
     def stage(self, parts: Iterator[pa.Table]) -> None:
         self._sql(f"CREATE TABLE {self._stage} ({self._columns})")
@@ -83,11 +84,10 @@ class Postgres:
         # The user's own indexes on the table are built here too, not while readers wait.
         listed = "SELECT pg_get_indexdef(indexrelid) FROM pg_index "
         listed += "WHERE indrelid = to_regclass($1) AND NOT indisunique"
-        found = (
-            self._sql(listed, [self._table]).fetchall() if self.existing() == (MARK, True) else []
-        )
+        is_ours = self.existing() == (MARK, self._cargo.columns, True)
+        found = self._sql(listed, [self._table]).fetchall() if is_ours else []
         indexes = [definition.rpartition(" USING ")[2] for (definition,) in found]
-        if self._cargo.settings.hnsw:
+        if self._cargo.settings.hnsw or self._has_hnsw():
             indexes += ["hnsw (vector vector_cosine_ops)", f"btree ({self._cargo.key})"]
         for index in dict.fromkeys(indexes):
             self._sql(f"CREATE INDEX ON {self._stage} USING {index}")

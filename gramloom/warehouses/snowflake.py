@@ -71,9 +71,11 @@ class Snowflake:
             return None
         names = [row[0].lower() for row in self._sql(f"DESCRIBE TABLE {self._table}")]
         if names != self._cargo.columns or found[0][0] != MARK:
-            return Existing(found[0][0], fits=False)
+            return Existing(found[0][0], names, fits=False)
         first = self._sql(f"SELECT vector FROM {self._table} LIMIT 1")
-        return Existing(MARK, fits=bool(first) and len(_floats(first[0][0])) == self._cargo.dim)
+        return Existing(
+            MARK, names, fits=bool(first) and len(_floats(first[0][0])) == self._cargo.dim
+        )
 
     def stage(self, parts: Iterator[pa.Table]) -> None:
         stage, arrays = self._stage, f"{self._stage}_ARRAYS"

@@ -1,1 +1,20 @@
 """Running plain functions as Beam jobs, with only the primitives that every runner has."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def root_logger_left_alone() -> Iterator[None]:
+    """Beam logs through the root logger, which configures it behind our caller's back."""
+    root, handler = logging.getLogger(), logging.NullHandler()
+    root.addHandler(handler)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)
+
+
+with root_logger_left_alone():
+    import apache_beam  # noqa: F401

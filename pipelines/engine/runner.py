@@ -13,6 +13,7 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options as options
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 
+from gramloom.pipelines.engine import root_logger_left_alone
 from gramloom.pipelines.engine.staging import wheel_of_this_installation
 from gramloom.schemas.errors import GramloomError, SettingsError, TransientError
 from gramloom.schemas.settings import PrepareSettings, available_cores
@@ -69,7 +70,7 @@ class Runner:
 
     def run(self, name: str, build: Callable[[beam.Pipeline], object]) -> None:
         """Runs one job to its end."""
-        with contextlib.ExitStack() as cleanup:
+        with root_logger_left_alone(), contextlib.ExitStack() as cleanup:
             pipeline = self._pipeline(name, cleanup)
             build(pipeline)
             try:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import logging
 import re
 import socket
 import threading
@@ -23,6 +24,12 @@ _FAILURE = re.compile(r"gramloom-failure:([\w=-]+)")
 
 class _StoppedError(Exception):
     """The job has already failed or been interrupted."""
+
+
+# Beam logs each exception of a worker with its traceback. The driver reports the cause, once.
+logging.getLogger("apache_beam.runners.common").addFilter(
+    lambda record: _StoppedError.__name__ not in repr(record.msg)
+)
 
 
 @dataclass

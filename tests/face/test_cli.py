@@ -109,3 +109,14 @@ def test_the_local_runner_opens_no_socket(write, tmp_path):
     )
     command = [sys.executable, "-c", script, write(zipf(50)), tmp_path / "out"]
     assert "gramloom dataset" in subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def test_the_api_leaves_the_callers_logging_alone(write, tmp_path):
+    script = (
+        "import logging, sys, gramloom\n"
+        "try: gramloom.prepare(*sys.argv[1:])\n"
+        "except gramloom.InputError: print(logging.getLogger().handlers)"
+    )
+    command = [sys.executable, "-c", script, write(b"\xff"), tmp_path / "out"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("[]\n", "")

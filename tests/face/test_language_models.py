@@ -18,6 +18,7 @@ from tests.corpora import TINY, zipf
 from tests.oracles.smoothing import NaivePruned, naive
 
 SMOOTHINGS = ["mle", "laplace", "add-k", "kneser-ney", "modified-kneser-ney"]
+OPTIONS = {"add-k": {"k": 0.3}, "kneser-ney": {"discount": 0.6}}
 TEXT = zipf(500, 150, length=(1, 9))
 LINES = [line.split() for line in TEXT.splitlines()]
 UNSEEN = [
@@ -63,14 +64,14 @@ def assert_agrees(model, oracle):
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
 @pytest.mark.parametrize("smoothing", SMOOTHINGS)
 def test_every_smoothing_and_order_matches_its_oracle_and_sums_to_one(dataset, smoothing, order):
-    model = NgramModel.load(dataset, smoothing=smoothing, order=order, k=0.3, discount=0.6)
+    model = NgramModel.load(dataset, smoothing=smoothing, order=order, **OPTIONS.get(smoothing, {}))
     oracle = naive(smoothing, LINES, order)
     scores, orders = assert_agrees(model, oracle)
     assert scores.order.tolist() == orders
     for context in ([], LINES[3][:1], LINES[0][:3], ["w0", "w0", "w149", "w148"]):
         history = ("<s>", *context)[max(0, len(context) + 2 - order) :]
         wanted = {word: oracle.probability(history, word) for word in oracle.words}
-        unknown = model.probability("never-seen", context)
+        unknown = model.probability("unseen", context)
         found = dict(model.predict(context, top=999)) | {"<unk>": unknown}
         assert found == pytest.approx(
             {w: p for w, p in wanted.items() if p or w == "<unk>"}, rel=1e-5
@@ -268,3 +269,31 @@ def test_the_nnlm_learns_and_answers_alone_or_mixed(cli, prepare, write, tmp_pat
         )
     assert len(cli("generate", tmp_path / "m", "w0", "--mix", dataset.location).out.split()) > 1
     assert "held-out perplexity" in cli("info", tmp_path / "m").out
+
+
+def test_queries_that_would_mislead_are_refused(dataset):
+    model = NgramModel.load(dataset)
+    assert model.probability("W0.", "w1") == model.probability("w0", "w1")
+    assert model.continuation_probability("</s>") > 0
+    with pytest.raises(InputError, match="2 tokens"):
+        model.probability("w0 w1")
+    with pytest.raises(InputError, match="as a list"):
+        model.count("<s> w0")
+    with pytest.raises(SettingsError, match="--k needs --smoothing add-k"):
+        NgramModel.load(dataset, smoothing="laplace", k=5)
+
+
+@pytest.mark.parametrize("smoothing", SMOOTHINGS)
+def test_an_order_with_no_ngrams_is_answered(prepare, smoothing):
+    model = NgramModel.load(prepare("a b\n", order=6), smoothing=smoothing)
+    assert model.score("a b") > model.score("a b a b a b a")
+    assert model.predict("a")[0].token == "b"
+
+
+def test_scores_carry_the_users_ids(cli, dataset, write):
+    path = write('{"id": "a\\"", "text": "w0"}\n\n{"id": 7, "text": "w1"}', "a.jsonl")
+    for rows, flags in (("line_scores", ()), ("token_scores", ("--tokens",))):
+        found = json.loads(
+            cli("score", dataset.location, path, "--id-field=id", "--json", *flags).out
+        )
+        assert {(row["line"], row["id"]) for row in found[rows]} == {(1, 'a"'), (2, "7")}

@@ -29,7 +29,8 @@ WHITESPACE = Tokenizer(TokenizerSpec(name="whitespace"))
         ("pi is 3.14, not 1,000. 1,2", "pi is 3.14 not 1,000 1 2"),
         ("snake_case _stress_ well-known", "snake_case stress well known"),
         ("co\xadoperate ❤\ufe0f", "cooperate"),
-        ("<s> <unk>", "s unk"),
+        ("<s> a <unk> </s> <b>", "a <unk> b"),
+        ("到2020，100人", "到 2020 100 人"),
         ("", ""),
     ],
 )

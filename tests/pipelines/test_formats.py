@@ -85,6 +85,8 @@ BAD = {
     "latin.jsonl": (b'{"text": "a b"}\n{"text": "\xe9"}\n{"text": "d e"}', 2, "--encoding"),
     "ragged.csv": ("n,text\n1,a b\n2,c,x\n3,d e\n", 3, "3 fields and the header has 2"),
     "quote.csv": ('n,text\n1,a b\n2,"c\n3,d e\n', 3, "quotes do not pair up"),
+    "long.csv": ('n,text\n1,a b\n2,"c\nx, y\nz",more\n3,d e\n', 3, "3 fields"),
+    "mixed.jsonl": ('{"text": "a b"}\n{"text": ["c"]}\n{"text": "d e"}', 2, "a list on others"),
     "latin.csv": (b'n,text\n1,"a\nb"\n2,\xe9\n3,d e\n', 4, "--encoding"),
     "null.parquet": (as_parquet(pa.table({"text": ["a b", None, "d e"]})), 2, "missing or null"),
 }
@@ -188,3 +190,13 @@ def test_a_changed_user_dictionary_is_noticed(write, tmp_path):
     write("创新", "words.txt")
     with pytest.raises(SettingsError, match="user dict changed"):
         gramloom.prepare(corpus, tmp_path / "d", **settings)
+
+
+def test_stray_quotes_in_a_tsv_swallow_no_row_but_a_quoted_field_may_span_lines(prepare, write):
+    path = write('id\ttext\n1\t"a b\n2\tc d\n3\te 15"\n4\t"f\ng"\n', "a.tsv")
+    assert documents(prepare(path)) == [["a", "b"], ["c", "d"], ["e", "15"], ["f", "g"]]
+
+
+def test_every_split_expects_the_kind_of_text_that_the_file_starts_with(prepare, write):
+    path = write(as_jsonl([{"text": ["a", "b"]}] * 30 + [{"text": "c d"}] * 300), "a.jsonl")
+    assert prepare(path, max_bad_records=999, split_size=700).manifest.dropped.bad_records == 300

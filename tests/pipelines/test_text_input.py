@@ -147,3 +147,12 @@ def test_text_with_no_place_to_cut_is_refused(prepare, monkeypatch):
     monkeypatch.setattr(chunks, "MAX_RECORD_BYTES", 100_000)
     with pytest.raises(InputError, match="no place to cut"):
         prepare("a b " + "x" * 400_000, split_size=100_000)
+
+
+@pytest.mark.parametrize("name", ["in", "in/*.txt"])
+def test_no_file_vanishes_unnoticed(prepare, write, tmp_path, name):
+    write("a b", "in/a.txt"), write("c d", "in/_b.txt")
+    assert prepare(tmp_path / name).manifest.dropped.hidden_files == 1
+    (tmp_path / "in/c.txt").symlink_to("gone")
+    with pytest.raises(InputError, match=r"c\.txt is a link to a file that does not exist"):
+        prepare(tmp_path / name)

@@ -302,3 +302,32 @@ def test_jobs_that_race_on_s3_leave_the_latest_run_live_and_whole(nights, s3, tm
     )
     with duckdb.connect(tmp_path / "store.db") as connection:
         assert connection.execute("SELECT DISTINCT run_id FROM vectors").fetchall() == [("2",)]
+
+
+def test_an_id_of_another_pattern_never_blocks_later_nights(nights):
+    nights.run("2027-01-03")
+    assert (nights.run("test").code, nights.live) == (2, "2027-01-03")
+    assert nights.run("test", "--accept").outcome == (0, "published")
+    assert nights.run("2027-01-04").code == 2
+    assert (nights.run("2027-01-04", "--accept").summary["previous"], nights.live) == (
+        "test",
+        "2027-01-04",
+    )
+
+
+def test_retrying_a_failed_rollback_withdraws_no_second_run(nights, monkeypatch):
+    nights.run("1"), nights.run("2"), nights.run("3")
+
+    def down(*_):
+        raise gramloom.TransientError("down")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("gramloom.publish.job.load", down)
+        assert nights.command("rollback", nights.file).code == 75
+    assert (nights.command("rollback", nights.file).code, nights.live) == (0, "2")
+
+
+def test_a_run_that_retention_has_passed_is_not_made_again(nights):
+    nights.configure(top="keep = 1")
+    nights.run("1"), nights.run("2")
+    assert nights.run("1").outcome == (0, "expired")

@@ -1,5 +1,6 @@
 import errno
 import fcntl
+import gzip
 import json
 import os
 import shutil
@@ -156,3 +157,22 @@ def test_a_newer_format_asks_for_an_upgrade(trained, tmp_path):
     (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 99, "tables": 0}))
     with pytest.raises(InputError, match=r"format version 99.*upgrade"):
         gramloom.info(copy)
+
+
+def test_run_refuses_a_dataset_and_verify_an_unfinished_run(made, trained, tmp_path):
+    with pytest.raises(SettingsError, match="a dataset or a model"):
+        gramloom.run(*made, **TINY)
+    copy = shutil.copytree(trained, tmp_path / "copy")
+    (copy / "model/manifest.json").unlink()
+    with pytest.raises(InputError, match="model is not a gramloom"):
+        gramloom.verify(copy)
+
+
+def test_an_export_keeps_the_files_mode_and_is_compressed_by_its_name(trained, write):
+    path = write("", "vectors.txt.gz")
+    path.chmod(0o600)
+    gramloom.export(trained, path, format="word2vec", overwrite=True)
+    assert (path.stat().st_mode & 0o777, gzip.decompress(path.read_bytes())[:6]) == (
+        0o600,
+        b"50 24\n",
+    )

@@ -262,3 +262,34 @@ def test_a_warm_start_follows_tokens_and_stays_aligned(prepare, tmp_path):
         gramloom.train(dataset, tmp_path / "c", warm_start=first)
     with pytest.raises(gramloom.SettingsError, match="warm start changed"):
         gramloom.train(dataset, tmp_path / "warm", dim=16, seed=2, warm_start=cold)
+
+
+def test_no_document_with_a_trained_word_is_left_without_a_vector(prepare, tmp_path):
+    dataset = prepare(zipf(3000, length=(1, 4)) + "once", sample=1e-4, min_count=2, order=1)
+    trained = gramloom.train(dataset, tmp_path / "m", model="pv-dbow", dim=8, epochs=2)
+    vectors, words = Embeddings.load(trained, documents=True), Embeddings.load(trained)
+    assert vectors.vectors.any(axis=1).tolist() == [
+        any(w in words.rows for w in d) for d in documents(dataset)
+    ]
+    with pytest.raises(gramloom.InputError, match="has no trained word"):
+        vectors.similar(vectors.tokens[-1])
+
+
+def test_a_checkpoint_outlives_a_refused_or_a_different_command(
+    cli, dataset, tmp_path, monkeypatch
+):
+    command, save = (
+        ("train", dataset.location, "--out", tmp_path / "m", "--checkpoint-every=0"),
+        checkpoint.Checkpoints.save,
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            checkpoint.Checkpoints,
+            "save",
+            lambda *given: (save(*given), signal.default_int_handler(2, None)),
+        )
+        assert cli(*command).code == 130
+    monkeypatch.setattr("gramloom.trainer.devices.count_gpus", lambda: 0)
+    assert cli(*command, "--device=cuda").code == 2
+    assert "holds the checkpoint" in cli(*command, "--epochs=1").err
+    assert cli(*command, "--epochs=1", "--overwrite").code == 0

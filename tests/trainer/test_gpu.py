@@ -160,3 +160,27 @@ def test_weights_that_cannot_fit_fail_at_once(cli, trained, tmp_path, monkeypatc
     result = cli("train", trained, "--out", tmp_path / "m")
     assert result.code == 2
     assert "the GPU has free (try --device cpu) 1.0 GiB" in result.err
+
+
+@pytest.mark.parametrize(("model", "loss"), [("skipgram", "negative"), ("pv-dm", "hierarchical")])
+def test_a_kernel_that_fails_its_start_up_check_is_not_used(
+    prepare, monkeypatch, caplog, model, loss
+):
+    from gramloom.trainer.gpu import check, device
+
+    monkeypatch.setattr(embedding, "open_device", TorchDevice)
+    monkeypatch.setattr(device, "_triton_serves", lambda place: True)
+    dataset, settings = (
+        prepare(topics(200), order=1),
+        {"model": model, "loss": loss, "dim": 8, "epochs": 2},
+    )
+    assert (
+        "Triton kernel"
+        in gramloom.train(dataset, dataset.location.parent / "a", **settings).manifest.device
+    )
+    monkeypatch.setattr(check, "fused_steps", lambda *given: torch.zeros(()))
+    assert (
+        "Triton"
+        not in gramloom.train(dataset, dataset.location.parent / "b", **settings).manifest.device
+    )
+    assert "failed its check" in caplog.text

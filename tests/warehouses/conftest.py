@@ -9,7 +9,7 @@ from tests.warehouses.contract import TOKENS
 def models(tmp_path_factory):
     """Two with vectors of one length, and a third, of documents, with another."""
     folder = tmp_path_factory.mktemp("models")
-    (folder / "text.txt").write_text(topics(3000) + (" ".join(TOKENS) + "\n") * 9)
+    (folder / "text.txt").write_text(topics(3000) + (" ".join(TOKENS) + "\n") * 9 + "once")
     dataset = gramloom.prepare(
         folder / "text.txt", folder / "d", tokenizer="whitespace", order=1, sample=0
     )

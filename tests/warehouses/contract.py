@@ -17,7 +17,7 @@ ODD_TABLE = 'my "vectors"; -- 向量%s\''
 def assert_holds(sql, table, model, run_id, documents=False):
     expected = Embeddings.load(model, documents=documents)
     rows = sql(f"SELECT {'document_id' if documents else 'token'}, vector, run_id FROM {table}")
-    assert sorted(row[0] for row in rows) == sorted(expected.tokens)
+    assert sorted(row[0] for row in rows) == sorted(key for key in expected if expected[key].any())
     for key, vector, run in rows:
         assert np.allclose(
             json.loads(vector) if isinstance(vector, str) else vector, expected[key], atol=1e-6
@@ -51,6 +51,11 @@ def check_loading(url, sql, models, name, table):
     sql("DROP VIEW mine")
     gramloom.load(models[2], url, table=name, run_id="it's 3")
     assert_holds(sql, table, models[2], "it's 3")
+
+    with pytest.raises(SettingsError, match="has the columns"):
+        gramloom.load(models[2], url, table=name, documents=True)
+    gramloom.load(models[2], url, table=name, run_id="3", documents=True, replace_foreign=True)
+    assert_holds(sql, table, models[2], "3", documents=True)
 
     sql("CREATE TABLE theirs AS SELECT 1 AS x")
     with pytest.raises(SettingsError, match="did not create it; pass --replace-foreign"):

@@ -45,7 +45,7 @@ def test_sql_finds_our_neighbours_through_the_index_and_grants_survive(url, sql,
     sql("CREATE ROLE analyst; GRANT SELECT ON word_vectors TO analyst")
     sql("CREATE INDEX by_count ON word_vectors (count); CREATE INDEX ON word_vectors (token)")
     assert gramloom.load(models[1], url, table="word_vectors", hnsw=True).changed
-    gramloom.load(models[0], url, table="word_vectors", hnsw=True)
+    gramloom.load(models[0], url, table="word_vectors")
     assert sql(
         "SELECT count(*) FROM pg_index JOIN pg_inherits ON indrelid = inhrelid "
         "AND inhparent = 'word_vectors'::regclass"

@@ -1,8 +1,8 @@
 """The weights as torch tensors, and the loop that feeds tiles to a step."""
 
 import importlib.util
+import logging
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gramloom.sampling.triples import Triples
 from gramloom.schemas.settings import TrainSettings
+from gramloom.schemas.tables import FIRST_WORD
 from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.gpu.feed import Feed
 from gramloom.trainer.gpu.host import describe_place, limit_threads
@@ -22,20 +23,25 @@ from gramloom.trainer.matrices import Matrices, require_room, row_slices
 from gramloom.trainer.objective import Objective
 from gramloom.trainer.schedule import Lesson, Outcome
 
+log = logging.getLogger(__name__)
+
 _WORKING_BYTES = 2 << 30
 _MOST_FUSED_SLOTS = 128  # Wider windows need more shared memory than some GPUs have.
 
 
-class _Launched(NamedTuple):
+class _Launched:
     """An `Outcome` that the device may still be working on."""
 
-    loss: Tensor
-    predictions: Tensor
-    triples: int
-    blocks: int
+    def __init__(self, loss: Tensor, predictions: Tensor, triples: int, blocks: int) -> None:
+        # Asked for now: a copy that was queued later would wait for the next batch too.
+        self._sums = torch.stack([loss.double(), predictions.double()]).to("cpu", non_blocking=True)
+        self._copied = torch.cuda.current_stream().record_event() if loss.is_cuda else None
+        self._counts = triples, blocks
 
     def wait(self) -> Outcome:
-        return Outcome(float(self.loss), int(self.predictions), self.triples, self.blocks)
+        if self._copied:
+            self._copied.synchronize()
+        return Outcome(float(self._sums[0]), int(self._sums[1]), *self._counts)
 
 
 class TorchDevice:
@@ -74,6 +80,7 @@ class TorchDevice:
             settings.loss != "softmax"
             and self.tiler.slots <= _MOST_FUSED_SLOTS
             and _triton_serves(self._place)
+            and self.kernel_passes()
         )
         self.name = f"{describe_place(self._place)}, {'Triton kernel' if self.fused else 'torch'}"
 
@@ -101,6 +108,30 @@ class TorchDevice:
         inputs.limits[: self._word_rows] = 0
         outputs = self.outputs._replace(limits=torch.zeros_like(self.outputs.limits))
         return self._launch(inputs, outputs, moved(stream, self._place), (rate, rate), 0, 1).wait()
+
+    def kernel_passes(self) -> bool:
+        """Triton may lack a C compiler here, and not every card and release has been tried."""
+        from gramloom.trainer.gpu.check import TOLERANCE, kernel_errors
+
+        index = torch.arange(64, device=self._place)
+        words, reach = (
+            (FIRST_WORD + index % (self._word_rows - FIRST_WORD)).int(),
+            (index % 4).short(),
+        )
+        stream = Stream(words, index * 0, reach, reach.flip(0), words.flip(0), index >= 0)
+        tiles = self.tiler.cut(stream, torch.Generator(self._place))
+        try:
+            errors = kernel_errors(tiles, self._settings.dim, self.in_flight)
+            problem = (
+                None if all(e < TOLERANCE for e in errors) else f"its relative errors are {errors}"
+            )
+        except Exception as error:  # Triton and its compiler share no exception class.
+            problem = str(error)
+        if problem:
+            log.warning(
+                "the Triton kernel failed its check, so slower torch steps are used: %s", problem
+            )
+        return problem is None
 
     def upload(self) -> None:
         for device, host in self._pairs():

@@ -112,6 +112,9 @@ def _build(dataset: Dataset, folder: Path) -> None:
                     files[name] = stack.enter_context((draft / name).open("wb"))
                 types[name] = array.dtype.str
                 files[name].write(np.ascontiguousarray(array).data)
+            for file in files.values():  # It has no checksums, so a power cut must not tear it.
+                file.flush()
+                os.fsync(file.fileno())
         arrays = {name: (type_, (draft / name).stat().st_size) for name, type_ in types.items()}
         contents = _Contents(arrays=arrays, raw_counts_of_counts=tallies.tolist())
         (draft / "contents.json").write_text(contents.model_dump_json())

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from gramloom.arrays import Array, offsets_of, read_only, without_empty_rows
 from gramloom.jit import kernel
 from gramloom.query.language.scores import Scores, Totals
 from gramloom.reading.inputs import find_inputs
-from gramloom.reading.reader import Reader
+from gramloom.reading.reader import Reader, Records
 from gramloom.schemas.commands import GenerateSettings
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import ReadSettings, available_cores
@@ -61,7 +62,8 @@ class LanguageModel(ABC):
 
     def score_file(self, path: PathLike, **settings: Any) -> Iterator[Scores]:
         """The scores of each record of a file, folder or glob, a batch at a time."""
-        return map_ahead(self._score, read_texts(path, ReadSettings.parse(settings)))
+        batches = _read(path, ReadSettings.parse(settings))
+        return map_ahead(lambda batch: replace(self._score(batch.texts), ids=batch.ids), batches)
 
     def perplexity(self, texts: Iterable[Text] | pa.Array, *, unknown: bool = True) -> float:
         """Without `unknown`, the unknown words' own probabilities are left out."""
@@ -70,8 +72,13 @@ class LanguageModel(ABC):
 
     def probability(self, word: str, context: Text = "", *, mid_sentence: bool = False) -> float:
         """Of `word` after `context`, which starts a sentence unless `mid_sentence`."""
-        ids = self.lexicon.ids(pa.array(list(self.tokenizer.spellings(word))))
-        known = next((id_ for id_ in ids if id_ != UNKNOWN), UNKNOWN)
+        known = self.lexicon.ids(pa.array([word]), missing=-1)[0]
+        if known < 0:
+            if len(tokens := self.tokenizer.tokenize(word)) != 1:
+                raise InputError(
+                    f"{word!r} is {len(tokens)} tokens, not one; use `score` for a text"
+                )
+            known = self.lexicon.ids(pa.array(tokens))[0]
         return float(self.distribution(self._history(context, mid_sentence))[known])
 
     def predict(
@@ -178,10 +185,12 @@ def _frame(words: Array, lengths: Array, known: Array) -> tuple[Array, Array, Ar
     return ids, predicted, depths, local
 
 
-def read_texts(path: PathLike, settings: ReadSettings) -> Iterator[pa.Array]:
-    """A blank line of plain text is a text; a header is not."""
-    for batch in Reader(settings, _BATCH_BYTES).read_all(find_inputs([path], []).sources):
-        yield batch.texts.take(batch.records) if batch.fillers else batch.texts
+def read_texts(path: PathLike) -> Iterator[pa.Array]:
+    return (batch.texts for batch in _read(path, ReadSettings()))
+
+
+def _read(path: PathLike, settings: ReadSettings) -> Iterator[Records]:
+    return Reader(settings, _BATCH_BYTES).records(find_inputs([path], []).sources)
 
 
 def best_setting(cost: Callable[[float], float], low: float, high: float) -> float:

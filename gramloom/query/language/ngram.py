@@ -21,7 +21,6 @@ from gramloom.query.language.search import Match, walk
 from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
 from gramloom.schemas.folders import Dataset, open_dataset
-from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.storage import PathLike
 from gramloom.schemas.tables import RESERVED, START, UNKNOWN
 from gramloom.text.texts import Text, as_texts
@@ -43,11 +42,11 @@ class NgramModel(LanguageModel):
     def load(cls, path: PathLike, **settings: Any) -> "NgramModel":
         """Opens a dataset. Takes `smoothing`, `order`, `k`, `discount`, and `tune`."""
         chosen = LanguageSettings.parse(settings)
-        if chosen.mix or (chosen.tune and chosen.smoothing != "add-k"):
-            raise SettingsError("--mix is for an nnlm, and --tune for that or --smoothing add-k")
+        if chosen.mix:
+            raise SettingsError("--mix is for an nnlm")
         model = cls(open_dataset(path), chosen)
         if chosen.tune:
-            model.tune_k(read_texts(chosen.tune, ReadSettings()))
+            model.tune_k(read_texts(chosen.tune))
         return model
 
     def tune_k(self, batches: Iterable[pa.Array]) -> None:
@@ -80,6 +79,8 @@ class NgramModel(LanguageModel):
             offsets, words = Words.of(texts)
         else:
             tokens = self.tokenizer.encode(texts)
+            if tokens.dropped.marker_tokens:
+                raise InputError("to count `<s>` or `</s>`, give the n-gram as a list of tokens")
             offsets, words = tokens.offsets, tokens.dictionary.take(tokens.ids)
         lengths = np.diff(offsets)
         if not ((lengths >= 1) & (lengths <= prepared.order)).all():
@@ -102,7 +103,9 @@ class NgramModel(LanguageModel):
         if self._manifest.settings.order < 2 or self._manifest.settings.pruning(1):
             raise SettingsError("this needs a dataset of --order 2 or more, with no word pruned")
         bigrams = self._index.levels[0].adjusted.sum(dtype=np.int64)
-        return float(self.count_batch([word], adjusted=True)[0] / bigrams)
+        return float(
+            self.count_batch([[word] if word in RESERVED else word], adjusted=True)[0] / bigrams
+        )
 
     def log10_probabilities(self, text: Framed) -> tuple[Array, Array]:
         matches, wanted = self._matches(text), text.predicted - 1

@@ -9,7 +9,6 @@ from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
 from gramloom.schemas.folders import open_dataset, open_folders, open_model
 from gramloom.schemas.manifest import DatasetManifest, ModelManifest
-from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.storage import PathLike
 
 
@@ -31,5 +30,5 @@ def language_model(path: PathLike, **settings: Any) -> LanguageModel:
         return neural
     mixed = MixedModel(neural, NgramModel(open_dataset(chosen.mix), chosen), chosen.mix_weight)
     if chosen.tune:
-        mixed.tune_weight(read_texts(chosen.tune, ReadSettings()))
+        mixed.tune_weight(read_texts(chosen.tune))
     return mixed

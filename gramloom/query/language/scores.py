@@ -42,6 +42,7 @@ class Scores:
     log10_probability: Array  # Minus infinity for a probability of 0.
     order: Array  # The length of the longest n-gram that the model knew.
     unknown: Array
+    ids: pa.Array | None = None  # By text, where they came from files.
 
     @classmethod
     def join(cls, parts: Sequence["Scores"]) -> "Scores":

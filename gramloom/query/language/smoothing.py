@@ -110,12 +110,14 @@ def _counts(
     """Each n-gram's count, and over its context's continuations the sums of counts and discounts."""
     level = index.levels[order - 1]
     counts = level.raw if raw else level.adjusted
-    count = np.where(match.row >= 0, counts.take(match.row, mode="clip"), 0).astype(np.int64)
+    count, (found,) = np.zeros(len(match.row), np.int64), np.nonzero(match.row >= 0)
+    count[found] = counts.take(match.row[found])
     if order == 1:  # `<s>` has a raw count, but never follows anything.
         spans = np.array([[0, START], [START + 1, len(counts)]])
         return count, *(part.sum(keepdims=True) for part in _sums(counts, spans, discount))  # type: ignore[return-value]
     contexts, which = np.unique(match.context, return_inverse=True)
-    spans = index.levels[order - 2].followers[contexts].astype(np.int64) * (contexts >= 0)[:, None]
+    spans = np.zeros((len(contexts), 2), np.int64)
+    spans[contexts >= 0] = index.levels[order - 2].followers[contexts[contexts >= 0]]
     totals, taken = _sums(counts, spans, discount)
     return count, totals[which], taken[which]
 
