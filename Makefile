@@ -11,7 +11,7 @@ demo: .venv/.base
 	$(BIN)/python examples/demo.py build/demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # PostgreSQL with pgvector, from conda-forge. It lies outside the checkout, since under root the
 # server must run as another user, who may not be able to enter it.

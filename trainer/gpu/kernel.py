@@ -14,8 +14,6 @@ from torch import Tensor
 from gramloom.trainer.gpu.step import Rows
 from gramloom.trainer.gpu.tiles import TRIPLES, Tiles
 
-LAUNCH = {"num_warps": 8, "num_stages": 1}
-
 
 def fused_steps(
     inputs: Rows,
@@ -42,9 +40,14 @@ def fused_steps(
         **constants(
             inputs.values.shape[1], tiles.sources.shape[1], tiles.pooled, tiles.noise_weight > 0
         ),
-        **LAUNCH,
+        **launch_options(inputs.values.shape[1]),
     )
     return losses.sum()
+
+
+def launch_options(dim: int) -> dict[str, int]:
+    """A second stage fetches the next chunk early, but only 16-byte copies can pass the L1 cache by."""
+    return {"num_warps": 8, "num_stages": 1 if dim % 4 else 2}
 
 
 def constants(dim: int, slots: int, pooled: bool, noise: bool) -> dict[str, Any]:
@@ -107,13 +110,13 @@ def step_kernel(
                 triple = tl.arange(0, TRIPLES)
                 member = _membership(span, slot, triple, TRIPLES)  # [slots, triples]
                 size = tl.sum(member, 0)
-                mean = member / tl.maximum(size, 1.0)[None, :]
+                share = (1.0 / tl.maximum(size, 1.0))[:, None]
                 own = (triple[:, None] == (column % TRIPLES)[None, :]).to(tl.float32)
                 weight = (
                     tl.where(shared[None, :], noise_weight, own) * tl.minimum(size, 1.0)[:, None]
                 )
-                slope, part = _logistic(tl.dot(tl.trans(mean), scores), sign, weight)
-                to_inputs, to_outputs = tl.dot(member, slope), tl.dot(mean, slope)
+                slope, part = _logistic(tl.dot(tl.trans(member), scores) * share, sign, weight)
+                to_inputs, to_outputs = tl.dot(member, slope), tl.dot(member, slope * share)
             else:
                 member = _membership(span, slot, column % TRIPLES, TRIPLES)  # [slots, targets]
                 uses = tl.sum(member, 1) * (noise_weight / 2)  # Each triple is there twice.
