@@ -12,7 +12,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from benchmarks import measure as m
-from gramloom.trainer.gpu.kernel import constants, launch_options, step_kernel
+from gramloom.trainer.gpu.kernel import LAUNCH, constants, step_kernel
 
 SLOTS = {"skipgram": 42, "cbow": 42, "pv-dm": 74, "pv-dbow": 32}  # At window 5.
 TYPES = {
@@ -32,9 +32,8 @@ def resources(capability: int, fixed: dict[str, object]) -> tuple[int, int, int]
         (n,): [["tt.divisibility", 16]] for n, name in enumerate(names) if "*" in signature[name]
     }
     source = ASTSource(step_kernel, signature, fixed, aligned)
-    compiled = triton.compile(
-        source, GPUTarget("cuda", capability, 32), launch_options(fixed["DIM"])
-    )
+    compiled = triton.compile(source, GPUTarget("cuda", capability, 32), LAUNCH)
+    assert "ld.global.cg" in compiled.asm["ptx"], "rows must be read past the first-level cache"
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder, "kernel.cubin")
         cubin.write_bytes(compiled.asm["cubin"])

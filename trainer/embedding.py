@@ -16,6 +16,7 @@ from gramloom.schemas.storage import Location
 from gramloom.schemas.tables import FIRST_WORD
 from gramloom.threads import map_ahead
 from gramloom.trainer.corpus import TrainingCorpus
+from gramloom.trainer.cpu.copies import spare_rows
 from gramloom.trainer.cpu.kernel import Weights
 from gramloom.trainer.cpu.simd import load, store
 from gramloom.trainer.devices import open_device
@@ -36,8 +37,11 @@ class EmbeddingLearner:
         self._corpus, self._settings = corpus, settings
         self._objective = objective = Objective.of(settings, corpus.counts)
         documents = corpus.dataset.manifest.totals.documents * objective.documents
-        self.matrices = Matrices.zeros(settings.dim, corpus.rows, documents)
+        self.matrices = Matrices.zeros(
+            settings.dim, corpus.rows, documents, spare_rows(corpus, settings.threads)
+        )
         self.matrices.randomize(settings.seed)
+        self._document_starts = self.matrices.inputs[corpus.rows :, 0].copy()
         self._warm_start = previous and WarmStart(previous, corpus.vocabulary, settings)
         if self._warm_start:
             self._warm_start.carry_over(self.matrices)
@@ -75,7 +79,7 @@ class EmbeddingLearner:
         (inputs, outputs), rows = self.state(), self._corpus.rows
         writer = VectorWriter(root, self._settings)
         if self._objective.documents:
-            self._catch_up(self.matrices.clear_untrained(self._settings.seed, rows))
+            self._catch_up(inputs[rows:, 0] == self._document_starts)
         if not self._objective.words:
             self._stand_in_for_words()
         if self._settings.adds_outputs:
@@ -93,6 +97,7 @@ class EmbeddingLearner:
     def _catch_up(self, missed: Array) -> None:
         """Subsampling can pass over every word of a short document in every epoch."""
         corpus, steps = self._corpus, FrozenSteps(self._objective, self.matrices, self._settings)
+        self.matrices.inputs[corpus.rows :][missed] = 0
         sampler = keeping_every_word(corpus.counts, corpus.dataset.manifest.settings)
         for sequences in map_ahead(corpus.sequences, corpus.blocks) if missed.any() else ():
             steps.train(sampler, sequences.filter(missed[sequences.document]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gramloom.arrays import Array
 from gramloom.schemas.errors import SettingsError
+from gramloom.threads import map_ahead
 from gramloom.trainer.cpu.kernel import Weights
 from gramloom.trainer.cpu.rows import RowLayout
 
@@ -20,13 +21,14 @@ class Matrices:
 
     layout: RowLayout
     panels: Weights
+    spare: int = 0  # Rows after the outputs that are not part of the model.
 
     @classmethod
-    def zeros(cls, dim: int, word_rows: int, documents: int) -> "Matrices":
+    def zeros(cls, dim: int, word_rows: int, documents: int, spare: int = 0) -> "Matrices":
         layout = RowLayout.of(dim)
         require_memory((2 * word_rows + documents) * layout.row_bytes)
-        inputs, outputs = layout.zeros(word_rows + documents), layout.zeros(word_rows)
-        return cls(layout, Weights(inputs, outputs, layout.panels, layout.twins))
+        inputs, outputs = layout.zeros(word_rows + documents), layout.zeros(word_rows + spare)
+        return cls(layout, Weights(inputs, outputs, layout.panels, layout.twins), spare)
 
     @property
     def inputs(self) -> Array:
@@ -34,25 +36,18 @@ class Matrices:
 
     @property
     def outputs(self) -> Array:
-        return self.layout.matrix(self.panels.outputs)
+        return self.layout.matrix(self.panels.outputs)[: -self.spare or None]
 
     def randomize(self, seed: int) -> None:
-        for rows, values in self._start(seed):
-            self.inputs[rows] = values
+        """Inputs become uniform within 1/dim of zero, as in gensim."""
 
-    def clear_untrained(self, seed: int, first: int) -> Array:
-        """Zeroes input rows from `first` on that never left their random start, and marks them."""
-        same = [(self.inputs[rows] == values).all(axis=1) for rows, values in self._start(seed)]
-        untrained = np.concatenate(same)[first:]
-        self.inputs[first:][untrained] = 0
-        return untrained
-
-    def _start(self, seed: int) -> Iterator[tuple[slice, Array]]:
-        """Uniform within 1/dim of zero, as in gensim."""
-        random = np.random.default_rng([seed, 0])
-        for rows in row_slices(self.inputs):
+        def fill(rows: slice) -> None:
+            random = np.random.default_rng([seed, 0, rows.start])
             values = random.random(self.inputs[rows].shape, np.float32)
-            yield rows, (2 * values - 1) / self.layout.dim
+            values -= 0.5
+            np.multiply(values, 2 / self.layout.dim, out=self.inputs[rows])
+
+        list(map_ahead(fill, row_slices(self.inputs), threads=4))
 
 
 def row_slices(matrix: Array) -> Iterator[slice]:

@@ -43,6 +43,8 @@ class Embeddings:
         self.vectors = np.asarray(vectors, np.float32)
         if self.vectors.ndim != 2 or len(self.vectors) != len(self.tokens):
             raise InputError(f"{len(self.tokens)} tokens, but vectors of shape {vectors.shape}")
+        if not np.isfinite(self.vectors.sum()):
+            raise InputError("some of the vectors' values are not finite")
         self.tokenizer = tokenizer or Tokenizer(TokenizerSpec(name="whitespace"))
 
     @classmethod
@@ -121,8 +123,8 @@ class Embeddings:
     def nearest(self, vectors: Array, top: int = 10) -> list[list[Neighbour]]:
         """The neighbours of each row of `vectors`."""
         queries = unit_rows(np.atleast_2d(np.asarray(vectors, np.float32)))
-        if queries.shape[1] != self.dim:
-            raise InputError(f"the vectors have {queries.shape[1]} values, not {self.dim}")
+        if queries.shape[1] != self.dim or not np.isfinite(queries).all():
+            raise InputError(f"each vector must have {self.dim} finite values")
         return self._neighbours(queries, np.empty((len(queries), 0), np.int64), top)
 
     def analogy(self, a: str, b: str, c: str, top: int = 10) -> list[Neighbour]:

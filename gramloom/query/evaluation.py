@@ -77,7 +77,7 @@ def _fold(words: list[str]) -> list[str]:
 def _answers(unit: Array, questions: Array, standing_for: list[int]) -> Array:
     """The best word for each question that is not one of its own three in another case."""
     found, _ = nearest(unit, analogy_targets(unit, questions), questions, top=5)
-    words = np.array(standing_for)[found.clip(max=len(unit) - 1)]
+    words = np.array(standing_for)[found]
     fresh = (words[:, :, None] != questions[:, None, :]).all(axis=2)
     return np.take_along_axis(words, fresh.argmax(axis=1)[:, None], axis=1).ravel()
 

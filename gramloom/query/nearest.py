@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gramloom.arrays import Array
+from gramloom.arrays import Array, ranges
 
-_SCORES_AT_A_TIME = 1 << 24
-_GROUPS = 1024
+# A tile of scores stays in the cache. Within it, only the maximum of each group of rows is looked at,
+# unless that could still be among a query's best.
+_QUERIES, _SCORES, _GROUP = 1024, 1 << 21, 32
 
 
 def unit_rows(vectors: Array) -> Array:
@@ -20,26 +21,38 @@ def nearest(rows: Array, queries: Array, excluded: Array, top: int) -> tuple[Arr
 
     `excluded[i]` lists rows that query `i` must not find; they score minus infinity.
     """
-    top, width = min(top, len(rows)), -(-len(rows) // _GROUPS) * _GROUPS
-    step = max(1, _SCORES_AT_A_TIME // width)
-    found = np.empty((len(queries), top), np.int64)
-    products = np.empty((len(queries), top), np.float32)
-    buffer = np.full((min(step, len(queries)), width), -np.inf, np.float32)
-    for start in range(0, len(queries), step):
-        part = slice(start, start + step)
-        scores = buffer[: len(queries[part])]
-        np.matmul(queries[part], rows.T, out=scores[:, : len(rows)])
-        np.put_along_axis(scores, excluded[part], -np.inf, axis=1)
-        found[part] = _greatest(scores, top)
-        products[part] = np.take_along_axis(scores, found[part], axis=1)
+    top = min(top, len(rows))
+    found, products = np.empty((len(queries), top), np.int64), np.empty((len(queries), top), "f4")
+    for start in range(0, len(queries), _QUERIES):
+        part = slice(start, start + _QUERIES)
+        query, row, product = _candidates(rows, queries[part], top + excluded.shape[1])
+        product[(excluded[part][query] == row[:, None]).any(axis=1)] = -np.inf
+        order = np.argsort(query * 8.0 - product.clip(min=-4), kind="stable")
+        firsts = query[order].searchsorted(np.arange(len(queries[part])))
+        best = order[ranges(firsts, np.full(len(firsts), top))].reshape(-1, top)
+        found[part], products[part] = row[best], product[best]
     return found, products
 
 
-def _greatest(scores: Array, top: int) -> Array:
-    """The best `top` scores lie in the `top` groups with the best maxima, so only those are sorted."""
-    maxima = scores.reshape(len(scores), -1, _GROUPS).max(axis=1)
-    groups = np.argpartition(-maxima, min(top, _GROUPS) - 1, axis=1)[:, :top]
-    members = np.arange(0, scores.shape[1], _GROUPS)[:, None] + np.sort(groups)[:, None, :]
-    candidates = members.reshape(len(scores), -1)
-    order = np.argsort(-np.take_along_axis(scores, candidates, axis=1), axis=1)[:, :top]
-    return np.take_along_axis(candidates, order, axis=1)
+def _candidates(rows: Array, queries: Array, top: int) -> tuple[Array, Array, Array]:
+    """(query, row, product) for each query's best `top`, and a few more."""
+    step = _SCORES // len(queries) // _GROUP * _GROUP
+    buffer = np.empty((min(step, len(rows) + _GROUP), len(queries)), np.float32)
+    leaders, found = np.full((len(queries), top), -np.inf, np.float32), []
+    floor = leaders[:, 0]
+    for start in range(0, len(rows), step):
+        tile = rows[start : start + step]
+        scores = buffer[: -(-len(tile) // _GROUP) * _GROUP]
+        np.matmul(tile, queries.T, out=scores[: len(tile)])
+        scores[len(tile) :] = -np.inf
+        groups = scores.reshape(-1, _GROUP, len(queries))
+        maxima = groups.max(axis=1)
+        leaders = np.sort(np.concatenate([leaders, maxima.T], axis=1), axis=1)[:, -top:]
+        floor = leaders[:, 0].copy()
+        group, query = np.divmod(np.flatnonzero(maxima >= floor), len(queries))
+        members = groups[group, :, query]
+        hit, member = np.nonzero(members >= floor[query, None])
+        found.append((query[hit], start + group[hit] * _GROUP + member, members[hit, member]))
+    query, row, product = map(np.concatenate, zip(*found, strict=True))
+    kept = (product >= floor[query]) & (row < len(rows))
+    return query[kept], row[kept], product[kept]

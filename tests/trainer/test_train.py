@@ -8,7 +8,8 @@ import gramloom
 from gramloom import Embeddings, InputError
 from gramloom.schemas import tables
 from gramloom.schemas.settings import TrainSettings
-from gramloom.trainer.corpus import Block
+from gramloom.trainer.corpus import Block, TrainingCorpus
+from gramloom.trainer.cpu.copies import spare_rows
 from gramloom.trainer.schedule import lessons
 from tests.corpora import checksums, nearest_share_topics, topics, zipf
 
@@ -95,3 +96,15 @@ def test_stored_and_drawn_triples_agree_where_negatives_are_shared(prepare, tmp_
     )
     assert stored.manifest.totals.trained_words > 10_000
     assert checksums(stored) == checksums(drawn)
+
+
+@pytest.mark.parametrize("loss", ["negative", "hierarchical"])
+def test_threads_with_copies_of_the_hot_rows_learn_as_one_thread_does(prepare, tmp_path, loss):
+    dataset = prepare(zipf(30_000, 2000), order=1, draws=0, sample="auto")
+    assert spare_rows(TrainingCorpus(dataset), 3) >= 30
+    one, three = (
+        gramloom.train(dataset, tmp_path / str(n), loss=loss, dim=8, threads=n) for n in (1, 3)
+    )
+    losses = [model.manifest.epochs[-1].held_out_loss for model in (one, three)]
+    assert losses[1] == pytest.approx(losses[0], rel=0.005)
+    assert three.matrix(tables.weights("outputs"))[3:10].any(axis=1).all()

@@ -8,6 +8,7 @@ from gramloom.sampling.triples import Triples
 from gramloom.schemas.settings import available_cores
 from gramloom.threads import map_ahead
 from gramloom.trainer.corpus import TrainingCorpus
+from gramloom.trainer.cpu.copies import HotCopies
 from gramloom.trainer.cpu.kernel import Pass, Scratch, train_block
 from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import Objective
@@ -25,6 +26,7 @@ class CpuDevice:
         self._steps = CpuSteps(objective, matrices)
         self._sharers = _SHARERS if corpus.rows > _ROWS_IN_CACHE else 1
         self._threads = threads or available_cores()
+        self._copies = HotCopies(matrices, self._threads)
         self.name = f"cpu ({self._threads} thread{'s' * (self._threads > 1)})"
 
     def learn(self, lessons: Iterable[Lesson]) -> Iterator[Outcome]:
@@ -43,7 +45,9 @@ class CpuDevice:
         noise = self._objective.noise * self._sharers
         triples = self._corpus.triples(lesson.block, lesson.epoch, noise=noise)
         held_out = self._corpus.is_held_out(triples.document)
-        return self._steps.take(triples, Pass(*lesson.rates, False, held_out, self._sharers))
+        with self._copies.borrowed() as (hot_rows, at):
+            how = Pass(*lesson.rates, False, held_out, self._sharers, hot_rows, at)
+            return self._steps.take(triples, how)
 
 
 class CpuSteps:

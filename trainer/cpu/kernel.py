@@ -55,6 +55,8 @@ class Pass(NamedTuple):
     frozen: bool
     skipped: Array  # By triple.
     sharers: int = 1  # How many triples use one list of negatives. See `_lender`.
+    hot_rows: int = 0  # For output rows below this, the thread has copies of its own,
+    copies_at: int = 0  # which start at this row.
 
 
 class Scratch(NamedTuple):
@@ -117,10 +119,10 @@ def _train_block(
         taken = rows = targets = pairs = 0
         # A step stays in one document, so what a document learns alone never depends on another.
         while triple < size and pairs < STEP_PAIRS and triples.document[triple] == document:
-            _prefetch(weights, objective, triples, min(triple + _AHEAD, size - 1), how.sharers)
+            _prefetch(weights, objective, triples, min(triple + _AHEAD, size - 1), how)
             context = words[offsets[triple] : offsets[triple + objective.words]]
             if (len(context) or objective.documents) and not how.skipped[triple]:
-                width = _list_targets(scratch, objective, triples, triple, how.sharers, targets)
+                width = _list_targets(scratch, objective, triples, triple, how, targets)
                 share = Share(
                     triple, rows, 1 if objective.pooled else len(context), targets, width, pairs
                 )
@@ -165,9 +167,15 @@ def _lender(triple: int, sharers: int, size: int) -> int:
 
 
 @step
+def _own(how: Pass, row: int) -> int:
+    return row + how.copies_at * (row < how.hot_rows)
+
+
+@step
 def _prefetch(
-    weights: Weights, objective: Objective, triples: Triples, triple: int, sharers: int
+    weights: Weights, objective: Objective, triples: Triples, triple: int, how: Pass
 ) -> None:
+    sharers = how.sharers
     lender = _lender(triple, sharers, len(triples.center))
     negatives, paths, panels = triples.negatives, objective.paths, weights.panels
     center, entering = (
@@ -179,33 +187,33 @@ def _prefetch(
         if objective.words:
             prefetch(weights.inputs, entering * panels + panel)
         if objective.noise:
-            prefetch(weights.outputs, center * panels + panel)
+            prefetch(weights.outputs, _own(how, center) * panels + panel)
             fresh = triple & (_LENDERS * sharers - 1) < _LENDERS
             for word in negatives.values[
                 negatives.offsets[lender] : negatives.offsets[lender + fresh]
             ]:
-                prefetch(weights.outputs, word * panels + panel)
+                prefetch(weights.outputs, _own(how, word) * panels + panel)
         else:  # The top of the tree is always at hand.
             for node in paths.values[max(paths.offsets[center], end - 5) : end]:
-                prefetch(weights.outputs, abs(node) * panels + panel)
+                prefetch(weights.outputs, _own(how, abs(node)) * panels + panel)
 
 
 @step
 def _list_targets(
-    scratch: Scratch, objective: Objective, triples: Triples, triple: int, sharers: int, first: int
+    scratch: Scratch, objective: Objective, triples: Triples, triple: int, how: Pass, first: int
 ) -> int:
     center, negatives, paths = triples.center[triple], triples.negatives, objective.paths
     if objective.noise:
-        scratch.targets[np.uint64(first)] = center
-        lender, end = _lender(triple, sharers, len(triples.center)), first + 1
+        scratch.targets[np.uint64(first)] = _own(how, center)
+        lender, end = _lender(triple, how.sharers, len(triples.center)), first + 1
         for word in negatives.values[negatives.offsets[lender] : negatives.offsets[lender + 1]]:
             if word != center:
-                scratch.targets[np.uint64(end)] = -word
+                scratch.targets[np.uint64(end)] = -_own(how, word)
                 end += 1
         return end - first
     path = paths.values[paths.offsets[center] : paths.offsets[center + 1]]
     for index, node in enumerate(path):
-        scratch.targets[np.uint64(first + index)] = node
+        scratch.targets[np.uint64(first + index)] = _own(how, abs(node)) * np.sign(node)
     return len(path)
 
 

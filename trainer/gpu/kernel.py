@@ -14,6 +14,9 @@ from torch import Tensor
 from gramloom.trainer.gpu.step import Rows
 from gramloom.trainer.gpu.tiles import TRIPLES, Tiles
 
+# With a second stage, Triton copies rows through the first-level cache whatever the load asks for.
+LAUNCH = {"num_warps": 8, "num_stages": 1}
+
 
 def fused_steps(
     inputs: Rows,
@@ -40,14 +43,9 @@ def fused_steps(
         **constants(
             inputs.values.shape[1], tiles.sources.shape[1], tiles.pooled, tiles.noise_weight > 0
         ),
-        **launch_options(inputs.values.shape[1]),
+        **LAUNCH,
     )
     return losses.sum()
-
-
-def launch_options(dim: int) -> dict[str, int]:
-    """A second stage fetches the next chunk early, but only 16-byte copies can pass the L1 cache by."""
-    return {"num_warps": 8, "num_stages": 1 if dim % 4 else 2}
 
 
 def constants(dim: int, slots: int, pooled: bool, noise: bool) -> dict[str, Any]:
@@ -91,8 +89,8 @@ def step_kernel(
     slot, column = tl.arange(0, PADDED_SLOTS), tl.arange(0, 2 * TRIPLES)
     shared = (column >= TRIPLES) & NOISE
     loss = tl.zeros((), tl.float64)
-    work = tl.program_id(0).to(tl.int64) * groups  # Counts groups of targets, two at a time.
-    while work < count.to(tl.int64) * groups:
+    work = tl.program_id(0) * groups  # Counts groups of targets, two at a time.
+    while work < count * groups:
         tile = work // groups
         rate = first_rate - fall * tile.to(tl.float32)
         source = tl.load(sources + tile * SLOTS + slot, slot < SLOTS, -1).to(tl.int64)
