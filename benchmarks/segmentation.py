@@ -10,7 +10,7 @@ import pyarrow as pa
 from opencc import OpenCC
 
 from benchmarks import measure as m
-from gramloom.schemas.manifest import TokenizerSpec
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.words import normalize
 

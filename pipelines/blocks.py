@@ -12,7 +12,8 @@ from gramloom.arrays import read_only, to_numpy
 from gramloom.pipelines import scratch
 from gramloom.pipelines.context import Context
 from gramloom.pipelines.stages import Outcome
-from gramloom.schemas.manifest import Dropped, Record
+from gramloom.schemas.manifest import Dropped
+from gramloom.schemas.record import Record
 from gramloom.storage.locations import Location
 from gramloom.text.tokens import Tokens
 

@@ -12,7 +12,8 @@ from gramloom.pipelines.running.restart import Claimed
 from gramloom.pipelines.stages import Outcome, Stage, step
 from gramloom.pipelines.vocabulary import BuildVocabulary
 from gramloom.reading.records import SOURCE
-from gramloom.schemas.manifest import DatasetManifest, Dropped, InputFile, by_table, digest
+from gramloom.schemas.manifest import DatasetManifest, Dropped, InputFile, by_table
+from gramloom.schemas.record import digest
 from gramloom.storage.output import finish
 
 S = TypeVar("S")

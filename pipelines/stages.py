@@ -22,7 +22,8 @@ from apache_beam.metrics import Metrics
 from gramloom.pipelines import scratch
 from gramloom.pipelines.context import Context, reconcile
 from gramloom.pipelines.running.overhead import StatelessDoFn
-from gramloom.schemas.manifest import Record, Shard
+from gramloom.schemas.manifest import Shard
+from gramloom.schemas.record import Record
 from gramloom.storage.locations import Location
 
 log = logging.getLogger(__name__)

@@ -26,9 +26,10 @@ from gramloom.pipelines.stages import Keyed, Stage, stages_folder, step
 from gramloom.reading.batches import Batch
 from gramloom.reading.records import TextBatch
 from gramloom.schemas.errors import TransientError
-from gramloom.schemas.manifest import Dropped, TokenizerSpec
+from gramloom.schemas.manifest import Dropped
 from gramloom.schemas.settings import TokenizeSettings
 from gramloom.schemas.signatures import takes
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.tokens import Tokens
 from gramloom.text.user_dictionary import tokenizer_spec

@@ -20,10 +20,10 @@ from gramloom.pipelines.read import FILE_SETTINGS, BatchTexts
 from gramloom.pipelines.scratch import Bytes
 from gramloom.pipelines.stages import Out, Stage
 from gramloom.reading.records import TextBatch
-from gramloom.schemas.manifest import TokenizerSpec
 from gramloom.schemas.settings import TokenizeSettings
 from gramloom.schemas.signatures import takes
 from gramloom.schemas.tables import RESERVED, UNKNOWN
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text.hashing import hash_strings
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.user_dictionary import tokenizer_spec

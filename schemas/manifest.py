@@ -1,26 +1,20 @@
 """`manifest.json`: written last, and the only thing that a reader trusts."""
 
-import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
-import xxhash
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from gramloom.schemas.errors import InputError
+from gramloom.schemas.record import Record, digest
 from gramloom.schemas.recorded import Recorded, distinctive
 from gramloom.schemas.settings import PrepareSettings, Settings, TrainSettings
+from gramloom.schemas.tokenizer import TokenizerSpec
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
-TOKENIZER_RULES = 2
-"""Raise it with any change to the tokens of some text, and keep the older rules for their folders."""
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Shard(Record):
@@ -56,26 +50,6 @@ class InputFile(Record):
         if self.changed_ns and other.changed_ns and self.changed_ns != other.changed_ns:
             return False
         return self.modified_ns == other.modified_ns
-
-
-class TokenizerSpec(Record):
-    """All that is needed to treat a query as the corpus was treated."""
-
-    name: Literal["auto", "whitespace"]
-    rules: int = TOKENIZER_RULES  # Release 0.1 stored none, and its rules are number 1.
-    keep_case: bool = False
-    user_words: tuple[tuple[str, int | None], ...] = ()  # Each with its jieba frequency, if given.
-    first_user_words: str | None = None  # The digest of what rules 1 read from the same file.
-    split_sentences: bool = False
-    abbreviations: tuple[str, ...] = ()
-
-    def changed_lists(self, wanted: "TokenizerSpec") -> Iterator[str]:
-        """Which of the user's files have changed. Newer rules alone make no output stale."""
-        wanted_words = wanted.first_user_words if self.rules == 1 else None
-        if digest(self.user_words) != (wanted_words or digest(wanted.user_words)):
-            yield "user dict"
-        if self.abbreviations != wanted.abbreviations:
-            yield "abbreviations"
 
 
 class Dropped(Record):
@@ -284,10 +258,6 @@ def model_recipe(
 ) -> Recipe:
     start = warm_start.fingerprint() if warm_start else None
     return Recipe(Recorded.of(settings), {"dataset": dataset.fingerprint(), "warm_start": start})
-
-
-def digest(value: object) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
 def by_table(shards: Iterable[Shard]) -> dict[str, list[Shard]]:

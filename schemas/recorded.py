@@ -1,6 +1,6 @@
 """Settings as a manifest records them: plain data, whose meaning no later release can change.
 
-The classes in `settings.py` gain fields and change defaults. Whatever a stored folder depends on
+The classes in `settings/` gain fields and change defaults. Whatever a stored folder depends on
 is therefore written down here, apart from them.
 """
 

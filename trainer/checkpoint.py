@@ -14,7 +14,8 @@ import numpy as np
 import xxhash
 
 from gramloom.arrays import Array
-from gramloom.schemas.manifest import Epoch, Record
+from gramloom.schemas.manifest import Epoch
+from gramloom.schemas.record import Record
 from gramloom.storage.locations import Location
 from gramloom.trainer.matrices import row_slices
 from gramloom.trainer.schedule import LossSums

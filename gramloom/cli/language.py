@@ -13,9 +13,9 @@ from cyclopts import Parameter
 import gramloom
 from gramloom.cli.options import Flags, Json, keywords, show
 from gramloom.cli.terminal import json_text
-from gramloom.schemas.commands import GenerateSettings, LanguageSettings
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import ReadSettings
+from gramloom.schemas.settings.language import GenerateSettings, LanguageSettings
 
 Language = Annotated[LanguageSettings | None, Flags]
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from gramloom.cli import build, flags, language, query, schedule, terminal
+from gramloom.cli import build, filtering, flags, items, language, query, schedule, terminal
 from gramloom.schemas.errors import GramloomError, SettingsError, system_errors
 from gramloom.schemas.redaction import hide_credentials
 from gramloom.schemas.settings import RunSettings
@@ -23,7 +23,9 @@ app = App(
 _COMMANDS: list[Callable[..., None]] = [
     *build.COMMANDS,
     *query.COMMANDS,
+    *items.COMMANDS,
     *language.COMMANDS,
+    *filtering.COMMANDS,
     *schedule.COMMANDS,
 ]
 for position, command in enumerate(_COMMANDS):

@@ -17,7 +17,7 @@ import numpy as np
 from gramloom.arrays import Array, offsets_of
 from gramloom.language.checked import CheckedArray, DamagedIndexError, block_checksums, block_count
 from gramloom.schemas.errors import SettingsError
-from gramloom.schemas.manifest import Record, digest
+from gramloom.schemas.record import Record, digest
 from gramloom.storage.folders import INDEX, Dataset
 from gramloom.threads import map_ahead
 

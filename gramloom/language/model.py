@@ -15,9 +15,9 @@ from gramloom.language.scores import Scores, ScoreTotals, whole_texts
 from gramloom.reading.inputs import Source, find_inputs
 from gramloom.reading.pieces import Records
 from gramloom.reading.reader import Reader
-from gramloom.schemas.commands import GenerateSettings
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import ReadSettings
+from gramloom.schemas.settings.language import GenerateSettings
 from gramloom.schemas.signatures import takes
 from gramloom.schemas.tables import END, UNKNOWN
 from gramloom.storage.locations import PathLike

@@ -12,8 +12,8 @@ from gramloom.language.ngram import NgramModel
 from gramloom.language.smoothing import log10
 from gramloom.language.tuning import best_mix_weight, tuning_files
 from gramloom.schemas import tables
-from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.errors import InputError
+from gramloom.schemas.settings.language import LanguageSettings
 from gramloom.schemas.tables import RESERVED, START, UNKNOWN
 from gramloom.storage.folders import Model
 from gramloom.text.lexicon import Lexicon

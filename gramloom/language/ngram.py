@@ -17,8 +17,8 @@ from gramloom.language.index import open_index
 from gramloom.language.model import LanguageModel
 from gramloom.language.search import Match, walk
 from gramloom.language.tuning import best_k, parse_settings, tuning_files
-from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
+from gramloom.schemas.settings.language import LanguageSettings
 from gramloom.schemas.signatures import takes
 from gramloom.schemas.tables import RESERVED, START, UNKNOWN
 from gramloom.storage.folders import Dataset, open_dataset

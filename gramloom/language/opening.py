@@ -6,9 +6,9 @@ from gramloom.language.model import LanguageModel
 from gramloom.language.neural import MixedModel, NeuralModel
 from gramloom.language.ngram import NgramModel
 from gramloom.language.tuning import parse_settings
-from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
 from gramloom.schemas.manifest import DatasetManifest, ModelManifest
+from gramloom.schemas.settings.language import LanguageSettings
 from gramloom.schemas.signatures import takes
 from gramloom.storage.folders import open_dataset, open_folders, open_model
 from gramloom.storage.locations import PathLike

@@ -10,9 +10,9 @@ from gramloom.discounts import estimate_discounts
 from gramloom.jit import kernel
 from gramloom.language.index import Index
 from gramloom.language.search import Match
-from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.errors import SettingsError
 from gramloom.schemas.manifest import DatasetManifest
+from gramloom.schemas.settings.language import LanguageSettings
 from gramloom.schemas.tables import START
 
 Smoothing = Callable[[Sequence[Match], Array], Array]

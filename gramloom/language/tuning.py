@@ -10,9 +10,9 @@ from gramloom.arrays import Array, to_numpy
 from gramloom.language import smoothing
 from gramloom.reading.formats import format_by_name
 from gramloom.reading.inputs import Source, find_inputs
-from gramloom.schemas.commands import LanguageSettings
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import ReadSettings
+from gramloom.schemas.settings.language import LanguageSettings
 
 _SHARE_STEPS = 100_000
 _EMPTY = "the text for --tune is empty"

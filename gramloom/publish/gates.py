@@ -10,7 +10,8 @@ from gramloom.arrays import to_numpy
 from gramloom.publish.records import Check, Identity, Unjudged, Verdict
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.job import Gates
-from gramloom.schemas.manifest import ModelManifest, digest
+from gramloom.schemas.manifest import ModelManifest
+from gramloom.schemas.record import digest
 from gramloom.schemas.redaction import redact
 from gramloom.schemas.tables import EMBEDDINGS
 from gramloom.storage.folders import Model

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from gramloom.publish.run_ids import RUN_ID, is_before
-from gramloom.schemas.manifest import Record
+from gramloom.schemas.record import Record
 from gramloom.storage.locations import Location
 from gramloom.vectors.drift import Drift
 from gramloom.warehouses.load import Loaded

@@ -5,7 +5,8 @@ from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
-from gramloom.schemas.manifest import Recipe, Record, digest
+from gramloom.schemas.manifest import Recipe
+from gramloom.schemas.record import Record, digest
 from gramloom.schemas.recorded import Recorded, first_defaults
 from gramloom.schemas.settings import Settings
 from gramloom.storage.locations import Location

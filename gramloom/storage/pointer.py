@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, ValidationError
 
 from gramloom.schemas.errors import InputError
-from gramloom.schemas.manifest import Record
+from gramloom.schemas.record import Record
 from gramloom.storage.locations import Location
 
 POINTER = "current.json"

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramloom.arrays import Array, offsets_of, to_numpy
-from gramloom.schemas.manifest import TokenizerSpec
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text import abbreviations
 from gramloom.text.line_breaks import mark_line_ends
 from gramloom.text.words import Words, matches, normalize

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from gramloom.arrays import Array, contiguous, offsets_of, to_numpy
 from gramloom.schemas.errors import InputError
-from gramloom.schemas.manifest import TOKENIZER_RULES, Dropped, Manifest, TokenizerSpec
+from gramloom.schemas.manifest import Dropped, Manifest
 from gramloom.schemas.tables import END, PHRASES, RESERVED, START
+from gramloom.schemas.tokenizer import TOKENIZER_RULES, TokenizerSpec
 from gramloom.storage.folders import Folder
 from gramloom.text import first_rules
 from gramloom.text.sentences import INSIDE_A_SENTENCE, split_sentences

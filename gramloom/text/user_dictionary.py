@@ -11,8 +11,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from gramloom.schemas.errors import InputError
-from gramloom.schemas.manifest import TokenizerSpec, digest
+from gramloom.schemas.record import digest
 from gramloom.schemas.settings import TokenizeSettings
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.storage.locations import Location
 from gramloom.text import first_rules
 from gramloom.text.word_finder import LETTER

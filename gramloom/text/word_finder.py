@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramloom.arrays import to_numpy
-from gramloom.schemas.manifest import TokenizerSpec
 from gramloom.schemas.tables import RESERVED
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text.segmentation import Jieba, Segmenter
 from gramloom.text.words import Words, around, matches, normalize, rewrite
 

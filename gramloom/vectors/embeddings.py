@@ -13,8 +13,8 @@ from gramloom.arrays import Array, vector_column
 from gramloom.formats.vector_files import VectorFile
 from gramloom.schemas.commands import VectorFileSettings
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
-from gramloom.schemas.manifest import TokenizerSpec
 from gramloom.schemas.tables import VECTOR
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.storage.folders import Model, open_model, vector_table
 from gramloom.storage.locations import PathLike
 from gramloom.storage.snapshots import one_version

@@ -17,14 +17,9 @@ from gramloom.reading.inputs import Corpus
 from gramloom.reading.splits import LARGEST_SPLIT, split_size, text_size
 from gramloom.reading.spool import Spool
 from gramloom.schemas.errors import InputError, TransientError
-from gramloom.schemas.manifest import (
-    DatasetManifest,
-    InputFile,
-    Shard,
-    TokenizerSpec,
-    dataset_recipe,
-)
+from gramloom.schemas.manifest import DatasetManifest, InputFile, Shard, dataset_recipe
 from gramloom.schemas.settings import PrepareSettings
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.storage.folders import Folder
 from gramloom.storage.locations import Location
 from gramloom.storage.output import begin

@@ -11,7 +11,8 @@ import sys
 from pathlib import Path
 
 import gramloom
-from gramloom.schemas import commands, settings
+from gramloom.schemas import settings
+from gramloom.schemas.settings import language
 from gramloom.schemas.signatures import parameter_for
 
 ROOT = Path(__file__).parents[2]
@@ -30,8 +31,8 @@ FOR_METHODS = (
     settings.PrepareSettings,
     settings.ReadSettings,
     settings.TokenizeSettings,
-    commands.GenerateSettings,
-    commands.LanguageSettings,
+    language.GenerateSettings,
+    language.LanguageSettings,
 )
 
 

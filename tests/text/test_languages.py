@@ -9,7 +9,7 @@ import pytest
 from icu4py.breakers import WordBreaker
 from opencc import OpenCC
 
-from gramloom.schemas.manifest import TokenizerSpec
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.words import fold, normalize
 from tests.text.helpers import tokenized

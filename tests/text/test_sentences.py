@@ -7,8 +7,8 @@ import textwrap
 import pytest
 
 from gramloom.schemas.errors import SettingsError
-from gramloom.schemas.manifest import TokenizerSpec
 from gramloom.schemas.settings import TokenizeSettings
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.user_dictionary import tokenizer_spec
 from tests.text.helpers import sentences, tokenized

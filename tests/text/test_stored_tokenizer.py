@@ -5,8 +5,9 @@ import json
 import pytest
 
 import gramloom
-from gramloom.schemas.manifest import TokenizerSpec, dataset_recipe
+from gramloom.schemas.manifest import dataset_recipe
 from gramloom.schemas.settings import PrepareSettings
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.storage.folders import open_dataset
 from gramloom.text.tokenizer import Tokenizer
 from tests.corpora import TINY, counts

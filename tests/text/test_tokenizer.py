@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 import rjieba
 
-from gramloom.schemas.manifest import TokenizerSpec
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text import lexicon
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.tokens import MAX_TOKEN_BYTES

@@ -7,7 +7,7 @@ import pytest
 
 import gramloom
 from gramloom import Embeddings, InputError
-from gramloom.schemas.manifest import TokenizerSpec
+from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text.tokenizer import Tokenizer
 
 WORDS = ["tasse", "straße", "经济", "发展", "增长", "blue", "whale", "οδός"]

@@ -1,0 +1,5 @@
+"""Commands that recommend."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()

@@ -1,0 +1,1 @@
+"""Recommending items: neighbour tables, answers for a basket, and the evidence for them."""

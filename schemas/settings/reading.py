@@ -1,0 +1,63 @@
+"""How files become records."""
+
+import codecs
+from typing import Literal
+
+from pydantic import (
+    Field,
+    field_validator,
+)
+
+from gramloom.schemas.settings.base import Settings
+
+
+class ReadSettings(Settings):
+    """How files become records."""
+
+    format: Literal["auto", "text", "jsonl", "csv", "tsv", "parquet"] = Field(
+        "auto",
+        description="`auto` goes by each file's name, or else its first bytes. "
+        "`text` reads even markup or JSON as it is.",
+    )
+    text_field: str | None = Field(
+        None,
+        description="The field or column with the text, or a list of tokens; `a.b` is a nested "
+        "one. Default: `text`.",
+    )
+    id_field: str | None = Field(
+        None, description="The field or column with a unique id. Default: the file and line."
+    )
+    lists: Literal["auto", "tokens", "text"] = Field(
+        "auto",
+        description="What a field that is a list holds: ready-made `tokens`, or parts of one "
+        "`text`. `auto` takes tokens, and stops at what looks like prose.",
+    )
+    csv_escape: Literal["quote", "backslash"] = Field(
+        "quote",
+        description="How a CSV writes a quote inside quotes: doubled, or after a `backslash`, "
+        "as Spark does.",
+    )
+    encoding: str = Field("utf-8", description="Character encoding of the input files.")
+    max_bad_records: int = Field(
+        0, ge=0, description="Unreadable records to set aside before giving up."
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+            return codecs.lookup(name).name.removesuffix("-sig")
+        except LookupError:
+            raise ValueError("Python knows no text encoding of that name") from None
+
+
+class CorpusSettings(ReadSettings):
+    """How a corpus becomes batches of records."""
+
+    split_size: int | None = Field(
+        None,
+        ge=64,
+        le=2**28,
+        description="Bytes of text in one work item. Default: 1/32 of the input, 0.5 to 16 MiB.",
+    )
