@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "api.build": "prepare run train",
     "api.query": "evaluate export infer infer_files info load plot report similar verify",
+    "api.filtering": "filter",
+    "api.items": "neighbours recommend",
+    "api.language": "mix",
     "publish.job": "job rollback",
     "vectors.drift": "drift",
     "vectors.embeddings": "Embeddings",
