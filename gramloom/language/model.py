@@ -53,12 +53,20 @@ class LanguageModel(ABC):
     def distribution(self, history: Array) -> Array:
         """The probability of every id after these ids."""
 
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of all that decides the scores. It is the same on every machine."""
+
     def score(self, text: Text) -> float:
         """The log10 probability of one text, its end included."""
         return float(self.score_batch([text]).lines[0])
 
     def score_batch(self, texts: Iterable[Text] | pa.Array) -> Scores:
         return Scores.join(list(self._score_all(texts)))
+
+    def score_serially(self, texts: pa.Array) -> Scores:
+        """As `score_batch`, on this thread alone, for callers that have their own threads."""
+        return self._scores(self.frame(texts))
 
     @takes(ReadSettings)
     def score_file(
@@ -166,10 +174,9 @@ class LanguageModel(ABC):
         whole = as_texts(texts)
         size = min(max(whole.nbytes // available_cores(), _SMALLEST_BATCH), _BATCH_BYTES)
         batches = in_batches(whole, size)
-        return map_ahead(self._score, batches) if len(batches) > 1 else map(self._score, batches)
-
-    def _score(self, texts: pa.Array) -> Scores:
-        return self._scores(self.frame(texts))
+        if len(batches) > 1:
+            return map_ahead(self.score_serially, batches)
+        return map(self.score_serially, batches)
 
     def _scores(self, text: Framed) -> Scores:
         logs, orders = self.log10_probabilities(text)

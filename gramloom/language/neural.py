@@ -13,6 +13,7 @@ from gramloom.language.smoothing import log10
 from gramloom.language.tuning import best_mix_weight, tuning_files
 from gramloom.schemas import tables
 from gramloom.schemas.errors import InputError
+from gramloom.schemas.record import digest
 from gramloom.schemas.settings.language import LanguageSettings
 from gramloom.schemas.tables import RESERVED, START, UNKNOWN
 from gramloom.storage.folders import Model
@@ -36,6 +37,10 @@ class NeuralModel(LanguageModel):
         )
         self._embeddings = np.concatenate([reserved, model.matrix(tables.EMBEDDINGS)])
         self._back = np.arange(1, self.history + 1)
+        self._manifest = model.manifest
+
+    def fingerprint(self) -> str:
+        return digest([self._manifest.fingerprint(), self.tokenizer.spec.model_dump()])
 
     def log10_probabilities(self, text: Framed) -> tuple[Array, Array]:
         logs, step = np.empty(len(text.predicted)), max(1, _SCORES_AT_A_TIME // len(self._outputs))
@@ -87,6 +92,9 @@ class MixedModel(LanguageModel):
         # Under `mle` the unknown word has no probability of its own, but it must keep a share.
         unigrams = ngram.distribution(np.empty(0, np.int32)) + 1e-30
         self._shares = unigrams / np.bincount(self._classes, unigrams)[self._classes]
+
+    def fingerprint(self) -> str:
+        return digest([self.neural.fingerprint(), self.ngram.fingerprint(), self.weight])
 
     def tune_weight(self, settings: LanguageSettings) -> None:
         """Takes the weight that gives `settings.tune`, which neither has seen, its least perplexity."""

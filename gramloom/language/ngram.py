@@ -18,6 +18,7 @@ from gramloom.language.model import LanguageModel
 from gramloom.language.search import Match, walk
 from gramloom.language.tuning import best_k, parse_settings, tuning_files
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
+from gramloom.schemas.record import digest
 from gramloom.schemas.settings.language import LanguageSettings
 from gramloom.schemas.signatures import takes
 from gramloom.schemas.tables import RESERVED, START, UNKNOWN
@@ -76,6 +77,10 @@ class NgramModel(LanguageModel):
         if chosen.tune:
             model.tune_k(chosen)
         return model
+
+    def fingerprint(self) -> str:
+        how = [self.order, self.settings.smoothing, self.settings.k, self.settings.discount]
+        return digest([self._manifest.fingerprint(), self.tokenizer.spec.model_dump(), how])
 
     def tune_k(self, settings: LanguageSettings) -> None:
         """Takes the k that gives the unseen text of `settings.tune` its least perplexity."""
