@@ -1,4 +1,4 @@
-"""Exact nearest neighbours by cosine, for many queries at once."""
+"""Exact nearest neighbours by dot product or cosine, for many queries at once."""
 
 import numpy as np
 
@@ -19,7 +19,8 @@ def unit_rows(vectors: Array) -> Array:
 def nearest(rows: Array, queries: Array, excluded: Array, top: int) -> tuple[Array, Array]:
     """The `top` rows with the greatest dot product with each query, and those products.
 
-    `excluded[i]` lists rows that query `i` must not find; they score minus infinity.
+    `excluded[i]` lists rows that query `i` must not find; they score minus infinity. Of rows with
+    equal products, the earlier comes first.
     """
     top = min(top, len(rows))
     found, products = np.empty((len(queries), top), np.int64), np.empty((len(queries), top), "f4")
@@ -27,7 +28,7 @@ def nearest(rows: Array, queries: Array, excluded: Array, top: int) -> tuple[Arr
         part = slice(start, start + _QUERIES)
         query, row, product = _candidates(rows, queries[part], top + excluded.shape[1])
         product[(excluded[part][query] == row[:, None]).any(axis=1)] = -np.inf
-        order = np.argsort(query * 8.0 - product.clip(min=-4), kind="stable")
+        order = np.lexsort((-product, query))
         firsts = query[order].searchsorted(np.arange(len(queries[part])))
         best = order[ranges(firsts, np.full(len(firsts), top))].reshape(-1, top)
         found[part], products[part] = row[best], product[best]
@@ -46,13 +47,16 @@ def _candidates(rows: Array, queries: Array, top: int) -> tuple[Array, Array, Ar
         np.matmul(tile, queries.T, out=scores[: len(tile)])
         scores[len(tile) :] = -np.inf
         groups = scores.reshape(-1, _GROUP, len(queries))
-        maxima = groups.max(axis=1)
+        maxima, earlier_floor = groups.max(axis=1), floor
         leaders = np.sort(np.concatenate([leaders, maxima.T], axis=1), axis=1)[:, -top:]
+        # A row that only ties with enough earlier ones has lost. Keeping such rows would take
+        # memory without bound, since a zero query ties with every row.
         floor = leaders[:, 0].copy()
-        group, query = np.divmod(np.flatnonzero(maxima >= floor), len(queries))
+        least = np.maximum(floor, np.nextafter(earlier_floor, np.inf))
+        group, query = np.divmod(np.flatnonzero(maxima >= least), len(queries))
         members = groups[group, :, query]
-        hit, member = np.nonzero(members >= floor[query, None])
+        hit, member = np.nonzero(members >= least[query, None])
         found.append((query[hit], start + group[hit] * _GROUP + member, members[hit, member]))
     query, row, product = map(np.concatenate, zip(*found, strict=True))
-    kept = (product >= floor[query]) & (row < len(rows))
+    kept = product >= floor[query]
     return query[kept], row[kept], product[kept]
