@@ -13,7 +13,7 @@ from apache_beam.transforms.window import GlobalWindows
 from gramloom.pipelines.running.overhead import Keys, StatelessDoFn
 from gramloom.reading.inputs import Corpus, find_inputs
 from gramloom.reading.reader import Reader
-from gramloom.reading.records import Batcher, TextBatch
+from gramloom.reading.records import Batcher, RowBatcher, TextBatch
 from gramloom.reading.splits import Split, plan_splits, split_size
 from gramloom.schemas.errors import SettingsError, system_errors
 from gramloom.schemas.settings import CorpusSettings, PrepareSettings
@@ -83,6 +83,7 @@ class CorpusReader:
     breaks: bytes | None = None
     guard: Guard = system_errors
     deferred: bool = False
+    whole_records: bool = False  # As for `Reader`.
 
     @cached_property
     def split_size(self) -> int:
@@ -104,7 +105,9 @@ class CorpusReader:
         return PrepareSettings.parse({n: getattr(p, n) for p in parts for n in p.model_fields_set})
 
     def read(self, number: int) -> Iterator[TextBatch]:
-        reader = Reader(self.settings, self.split_size, self.breaks, self.settings.max_bad_records)
+        reader = Reader(
+            self.settings, self.split_size, self.breaks, whole_records=self.whole_records
+        )
         batches = enumerate(reader.read(self.splits[number].extents))
         while True:
             with self.guard():  # Not round the `yield`, where later steps of the pipeline run.
@@ -157,7 +160,8 @@ class _Batch(StatelessDoFn):
         self._settings, self._size = settings, size
 
     def start_bundle(self) -> None:
-        self._batcher = Batcher(self._settings, self._size)
+        batcher = RowBatcher if self._settings.row_fields() else Batcher
+        self._batcher = batcher(self._settings, self._size)
 
     def process(self, element: Any) -> list[TextBatch]:
         return self._batcher.add(element)

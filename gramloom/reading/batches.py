@@ -27,6 +27,7 @@ class Batch:
 
     A text is a string, or a list of ready-made tokens. It is empty where the record is bad, and on
     `fillers`: lines that start no record, such as a header or the rest of a quoted field.
+    Records that are read for their `RowField`s have those as `columns`, and every text is null.
     """
 
     texts: pa.Array
@@ -38,9 +39,28 @@ class Batch:
     continues: bool = False  # The first text goes on from the batch before.
     open_ended: bool = False  # The last text goes on in the next batch.
     members: Sequence[str] = ("",)  # For each of `files`: its path inside an archive, if any.
-    # Only where whole records were asked for: every field, and but for Parquet the stored bytes.
+    format: str = ""  # Of the first file: one of `--format`'s choices, or `json`.
+    # Of a CSV or TSV file. The header has its line end. A BOM or a `sep=` line may come before it.
+    delimiter: str = ""
+    header: bytes = b""
+    preamble: bytes = b""
+    # Where whole records were asked for, Parquet has all its `columns`. The other formats have the
+    # `raw` bytes of each record, without its line end.
     columns: pa.Table | None = None
     raw: pa.Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @property
+    def nbytes(self) -> int:
+        return int((self.texts if self.columns is None else self.columns).nbytes)
+
+    def is_sound(self) -> Array:
+        """For each row, whether it is a record, and not a bad one."""
+        sound = np.ones(len(self), bool)
+        sound[[*self.fillers, *(record.row for record in self.bad)]] = False
+        return sound
 
     def paths(self, sources: Sequence[Source]) -> list[tuple[str, int]]:
         """`files`, each by its path: `corpus.zip/a.txt` for a member of an archive."""
@@ -54,8 +74,7 @@ class Batch:
             faults["the id is missing or empty"] = pc.equal(self.ids, "").fill_null(True)
         if pa.types.is_string(self.texts.type) and not Ragged.of_strings(self.texts).values.all():
             faults[f"it holds a NUL byte; {ENCODING_HINT}"] = pc.match_substring(self.texts, "\0")
-        bad, blank = list(self.bad), np.zeros(len(self.texts), bool)
-        blank[[*self.fillers, *(record.row for record in bad)]] = True
+        bad, blank = list(self.bad), ~self.is_sound()
         for reason, found in faults.items():
             rows = np.flatnonzero(to_numpy(found.fill_null(False)) & ~blank)
             bad += [BadRecord(row, reason, content(row)) for row in rows.tolist()]
@@ -107,14 +126,19 @@ def coalesce(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
             yield join_batches(held)
             held, held_bytes = [], 0
         held.append(batch)
-        held_bytes += batch.texts.nbytes
+        held_bytes += batch.nbytes
     if held:
         yield join_batches(held)
 
 
 def _can_follow(last: Batch, batch: Batch) -> bool:
     same_file = (batch.files[0][0], batch.members[0]) == (last.files[-1][0], last.members[-1])
-    return not same_file and batch.texts.type == last.texts.type and batch.columns is None
+    return not same_file and types_of(batch) == types_of(last)
+
+
+def types_of(batch: Batch) -> tuple[pa.DataType, ...]:
+    """Batches can be joined if these are the same."""
+    return (batch.texts.type,) if batch.columns is None else tuple(batch.columns.schema.types)
 
 
 def join_batches(batches: list[Batch]) -> Batch:
@@ -125,8 +149,10 @@ def join_batches(batches: list[Batch]) -> Batch:
         bad += [record._replace(row=rows + record.row) for record in batch.bad]
         fillers += [rows + row for row in batch.fillers]
         rows += len(batch.texts)
+    tables = [batch.columns for batch in batches if batch.columns is not None]
     return replace(
         batches[0],
+        columns=pa.concat_tables(tables).combine_chunks() if tables else None,
         texts=pa.concat_arrays([batch.texts for batch in batches]),
         files=[run for batch in batches for run in batch.files],
         members=[member for batch in batches for member in batch.members],

@@ -15,7 +15,7 @@ from gramloom.reading.fields import FieldPath
 
 TOKENS = pa.list_(pa.string())
 
-_LARGEST_EXACT_FLOAT = 2**53  # Up to here, a float can only have been one whole number.
+LARGEST_EXACT_FLOAT = 2**53  # Up to here, a float can only have been one whole number.
 _BYTES_PER_VALUE = 8
 _UUID_BYTES = 16
 
@@ -44,7 +44,7 @@ def decoded_sizes(values: pa.Array) -> Array:
     if pa.types.is_dictionary(type_):
         sizes = pa.array(decoded_sizes(values.dictionary)).take(values.indices)
         return to_numpy(sizes.fill_null(_BYTES_PER_VALUE))
-    if _is_list(type_):
+    if is_list(type_):
         ends = offsets_of(to_numpy(pc.list_value_length(values).fill_null(0)))
         return np.diff(offsets_of(decoded_sizes(values.flatten()))[ends]) + _BYTES_PER_VALUE
     if pa.types.is_struct(type_) and type_.num_fields:
@@ -53,7 +53,7 @@ def decoded_sizes(values: pa.Array) -> Array:
         # Each view is four 32-bit words, of which the first is the length.
         views = np.frombuffer(values.buffers()[1], np.int32, 4 * len(values), 16 * values.offset)
         return np.where(to_numpy(values.is_valid()), views[::4], 0) + _BYTES_PER_VALUE
-    if _is_bytes(type_):
+    if is_bytes(type_):
         lengths = to_numpy(pc.binary_length(values).fill_null(0))
         return lengths.astype(np.int64) + _BYTES_PER_VALUE
     return np.full(len(values), _BYTES_PER_VALUE)
@@ -64,36 +64,40 @@ def batch_of(fields: pa.Table) -> Batch:
     column, *id_column = map(contiguous, fields.columns)
     try:
         texts, bad = _as_texts(column)
-        ids = _as_ids(id_column[0]) if id_column else None
+        ids = as_ids(id_column[0]) if id_column else None
     except pa.ArrowNotImplementedError as error:
         raise TypeError from error
 
-    def content(row: int) -> bytes:
-        record = pa.table([column.slice(row, 1) for column in fields.columns], fields.column_names)
-        return json.dumps(record.to_pylist()[0], default=repr, ensure_ascii=False).encode()
+    batch = Batch(texts, [(0, len(texts))], texts.nbytes, bad, ids)
+    return batch.screened(lambda row: json_of(fields, row))
 
-    return Batch(texts, [(0, len(texts))], texts.nbytes, bad, ids).screened(content)
+
+def json_of(fields: pa.Table, row: int) -> bytes:
+    """What is kept of a bad record that was not stored as text."""
+    return json.dumps(
+        fields[row : row + 1].to_pylist()[0], default=repr, ensure_ascii=False
+    ).encode()
 
 
 def as_whole_number(value: object) -> object:
     """1 for 1.0, as pandas and spreadsheets write ids. Anything else stays as it is."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < _LARGEST_EXACT_FLOAT:
+    if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_EXACT_FLOAT:
         return int(value)
     return value
 
 
 def _as_texts(column: pa.Array) -> tuple[pa.Array, list[BadRecord]]:
-    column = _decoded(column)
-    if _is_bytes(column.type) or pa.types.is_null(column.type):
+    column = decoded(column)
+    if is_bytes(column.type) or pa.types.is_null(column.type):
         return as_strings(column.cast(pa.binary()))
-    if not _is_list(column.type):
+    if not is_list(column.type):
         raise TypeError
-    items = _decoded(column.flatten())
-    if not (_is_bytes(items.type) or pa.types.is_integer(items.type) or items.type == pa.null()):
+    items = decoded(column.flatten())
+    if not (is_bytes(items.type) or pa.types.is_integer(items.type) or items.type == pa.null()):
         raise TypeError
     ends = offsets_of(to_numpy(pc.list_value_length(column).fill_null(0))).astype(np.int32)
     faults: list[BadRecord] = []
-    if _is_bytes(items.type):
+    if is_bytes(items.type):
         items, faults = as_strings(items.cast(pa.binary()))
     rows = ends.searchsorted([fault.row for fault in faults], "right") - 1
     bad = {row: fault._replace(row=row) for row, fault in zip(rows.tolist(), faults, strict=True)}
@@ -101,17 +105,17 @@ def _as_texts(column: pa.Array) -> tuple[pa.Array, list[BadRecord]]:
     return lists, list(bad.values())
 
 
-def _as_ids(column: pa.Array) -> pa.Array:
-    column = _decoded(column)
+def as_ids(column: pa.Array) -> pa.Array:
+    column = decoded(column)
     if isinstance(column, pa.UuidArray):
         return pa.array([_hex_id(value) for value in column.storage.to_pylist()], pa.string())
     if pa.types.is_floating(column.type):  # pandas makes floats of whole numbers that have a gap.
         numbers = to_numpy(column.cast(pa.float64()))
-        is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < _LARGEST_EXACT_FLOAT)
+        is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < LARGEST_EXACT_FLOAT)
         whole = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
         written = pc.if_else(is_whole, whole, column.cast(pa.string()))
         return pc.if_else(np.isnan(numbers), None, written)
-    if "binary" in str(column.type) and _is_bytes(column.type):
+    if "binary" in str(column.type) and is_bytes(column.type):
         values = column.cast(pa.binary()).to_pylist()
         return pa.array([_binary_id(value) for value in values], pa.string())
     if pa.types.is_nested(column.type):
@@ -136,7 +140,7 @@ def _hex_id(value: bytes | None) -> str | None:
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
-def _decoded(column: pa.Array) -> pa.Array:
+def decoded(column: pa.Array) -> pa.Array:
     if not pa.types.is_dictionary(column.type):
         return column
     values = column.dictionary
@@ -145,11 +149,11 @@ def _decoded(column: pa.Array) -> pa.Array:
     return values.take(column.indices)
 
 
-def _is_bytes(type_: pa.DataType) -> bool:
+def is_bytes(type_: pa.DataType) -> bool:
     """Whether it is any kind of string or binary."""
     is_plain = not (pa.types.is_nested(type_) or isinstance(type_, pa.BaseExtensionType))
     return is_plain and ("string" in str(type_) or "binary" in str(type_))
 
 
-def _is_list(type_: pa.DataType) -> bool:
+def is_list(type_: pa.DataType) -> bool:
     return pa.types.is_nested(type_) and "list" in str(type_).partition("<")[0]

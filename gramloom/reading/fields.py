@@ -1,4 +1,4 @@
-"""Finding the text and the id among a record's fields."""
+"""Finding the wanted fields, usually the text and the id, among a record's fields."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,15 +7,22 @@ import pyarrow as pa
 
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.settings import ReadSettings
+from gramloom.schemas.settings.reading import RowField
 
 FieldPath = tuple[str, ...]
 """A field's name, after those of the fields that it is nested in."""
 
 
-def wanted_fields(settings: ReadSettings) -> dict[str, str]:
-    """By flag: the text's field, and then the id's if there is one."""
+def wanted_fields(settings: ReadSettings) -> list[RowField]:
+    """The settings' row fields; or else the text's field, and then the id's if there is one."""
+    if fields := settings.row_fields():
+        return list(fields)
     wanted = {"--text-field": settings.text_field or "text", "--id-field": settings.id_field}
-    return {flag: name for flag, name in wanted.items() if name}
+    return [RowField(name, flag) for flag, name in wanted.items() if name]
+
+
+def wanted_names(settings: ReadSettings) -> list[str]:
+    return [field.name for field in wanted_fields(settings)]
 
 
 def matches(names: Sequence[str], wanted: str) -> list[int]:
@@ -30,13 +37,13 @@ def find_columns(
 ) -> list[int]:
     """Where the `wanted_fields` are among `names`. `shown` stands for their table in messages."""
     indices = []
-    for flag, wanted in wanted_fields(settings).items():
-        found = matches(names, wanted)
+    for field in wanted_fields(settings):
+        found = matches(names, field.name)
         if len(found) != 1:
             listed = ", ".join(repr(name[:40]) for name in names[:20])
             raise InputError(
-                f"{shown} needs one column named {wanted!r}, and has {len(found) or 'none'}; "
-                f"its columns are {listed}. Name one with {flag}{hint}"
+                f"{shown} needs one column named {field.name!r}, and has {len(found) or 'none'}; "
+                f"its columns are {listed}. Name one with {field.flag}{hint}"
             )
         indices += found
     return indices

@@ -84,9 +84,12 @@ def choose_format(name: str, start: bytes, settings: ReadSettings, shown: str) -
 
 
 def require_fields(format_: str, settings: ReadSettings, shown: str) -> None:
-    if format_ == "text" and (settings.text_field or settings.id_field):
+    flags = [field.flag for field in settings.row_fields()[:1]]
+    if settings.text_field or settings.id_field:
+        flags = flags or ["--text-field", "--id-field"]
+    if format_ == "text" and flags:
         raise SettingsError(
-            f"{shown} would be read as plain text, which has no --text-field or --id-field; "
+            f"{shown} would be read as plain text, which has no {' or '.join(flags)}; "
             "name its --format, or leave the file out"
         )
 

@@ -9,6 +9,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,13 @@ import pyarrow as pa
 
 from gramloom.reading.batches import ENCODING_HINT
 from gramloom.reading.columns import TOKENS, as_whole_number, batch_of, in_slices, pick
-from gramloom.reading.fields import find_columns, find_fields, path_in, value_in, wanted_fields
+from gramloom.reading.fields import find_columns, find_fields, path_in, value_in, wanted_names
 from gramloom.reading.reader import too_many_bad
 from gramloom.reading.records import as_name, as_text
+from gramloom.reading.rows import as_mapping, column_from_python, table_from_python, typed
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import CorpusSettings
+from gramloom.schemas.settings.reading import RowField
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,12 @@ _BYTES_AT_A_TIME = 1 << 23
 _ITEMS_AT_A_TIME = 1 << 20  # Characters or tokens that are held as Python objects.
 _BAD_RECORDS_SHOWN = 10
 _TOKEN_LISTS = (list, tuple, np.ndarray)
+
+
+def table_names(data: Any) -> list[str]:
+    """The names of a table's columns, without reading it."""
+    names = data.column_names if hasattr(data, "column_names") else getattr(data, "columns", None)
+    return [str(name) for name in (data.schema.names if names is None else names)]
 
 
 def is_table(data: object) -> bool:
@@ -46,7 +55,8 @@ class MemoryReader:
         for name in sorted(settings.model_fields_set & {"format", "encoding", "csv_escape"}):
             if getattr(settings, name) != type(settings).model_fields[name].default:
                 raise SettingsError(f"`{name}` is for files, and these texts are in memory")
-        self._settings, self._fields = settings, list(wanted_fields(settings).values())
+        self._settings, self._fields = settings, wanted_names(settings)
+        self._row_fields = settings.row_fields()
         self._rows = self._bad = 0
 
     def tables(self, data: Any) -> Iterator[pa.Table]:
@@ -105,7 +115,11 @@ class MemoryReader:
         arrays = [columns[at][1] for at in find_columns(names, self._settings, "the table")]
         for start in range(0, len(data), _ROWS_AT_A_TIME):
             parts = [array[start : start + _ROWS_AT_A_TIME] for array in arrays]
-            if (fields := _typed_columns(parts)) is not None:
+            if self._row_fields:
+                yield self._checked(
+                    pa.table(list(map(_row_column, parts, self._row_fields)), self._fields)
+                )
+            elif (fields := _typed_columns(parts)) is not None:
                 yield from map(self._checked, in_slices(fields, _BYTES_AT_A_TIME))
             else:
                 values = (part.to_numpy(object, na_value=None, copy=True) for part in parts)
@@ -126,6 +140,18 @@ class MemoryReader:
             yield from self._read_arrow(table)
 
     def _read_records(self, records: Iterable[Any]) -> Iterator[pa.Table]:
+        return self._read_rows(records) if self._row_fields else self._read_texts(records)
+
+    def _read_rows(self, records: Iterable[Any]) -> Iterator[pa.Table]:
+        for are_tables, run in groupby(records, _is_chunk):
+            if are_tables:
+                yield from (table for chunk in run for table in self._read(chunk))
+                continue
+            mappings = (as_mapping(record, self._row_fields) for record in run)
+            while held := list(islice(mappings, _ROWS_AT_A_TIME)):
+                yield self._checked(table_from_python(held, self._row_fields))
+
+    def _read_texts(self, records: Iterable[Any]) -> Iterator[pa.Table]:
         texts: list[Any] = []
         ids: list[Any] = []
         held, with_ids = 0, len(self._fields) > 1
@@ -134,7 +160,7 @@ class MemoryReader:
             if not isinstance(record, str | list):
                 if isinstance(record, Mapping) or hasattr(record, "_asdict"):
                     text, id_ = self._fields_of(record)
-                elif is_table(record) and hasattr(record, "columns"):  # A table read in chunks.
+                elif _is_chunk(record):
                     if texts:
                         yield self._from_values(texts, ids)
                         texts, ids, held = [], [], 0
@@ -164,7 +190,7 @@ class MemoryReader:
 
     def _is_whole_text(self, columns: int) -> bool:
         """A table's only column is its text, whatever its name."""
-        return columns == 1 and not self._settings.text_field
+        return columns == 1 and not (self._settings.text_field or self._row_fields)
 
     def _holders(self, names: Sequence[str]) -> set[str]:
         """If a wanted field is nested, as `a.b` is in `a`, the columns that hold the wanted ones."""
@@ -172,8 +198,9 @@ class MemoryReader:
         return holders if holders - {*self._fields} else set()
 
     def _require_no_ids(self) -> None:
-        if self._settings.id_field:
-            raise SettingsError("--id-field needs a table or dicts, and these are bare texts")
+        if self._settings.id_field or self._row_fields:
+            flag = self._row_fields[0].flag if self._row_fields else "--id-field"
+            raise SettingsError(f"{flag} needs a table or dicts, and these are bare texts")
 
     def _from_values(self, texts: list[Any], ids: Sequence[Any] = ()) -> pa.Table:
         kinds = set(map(type, texts))
@@ -199,6 +226,11 @@ class MemoryReader:
 
     def _checked(self, fields: pa.Table, reasons: Mapping[int, str] | None = None) -> pa.Table:
         """`reasons` say why some rows have already been made null."""
+        if self._row_fields:  # Their faults are found when the stored table is read.
+            pairs = zip(fields.columns, self._row_fields, strict=True)
+            # A column that serves two fields is stored once, in its own type if either wants that.
+            ordered = sorted(pairs, key=lambda pair: not pair[1].as_text)
+            return pa.table({f.name: typed(column, f, "the table") for column, f in ordered})
         # A slice shares its whole column's bytes, which would be scanned for every slice.
         copies = [pa.concat_arrays(column.chunks) for column in fields.columns]
         try:
@@ -232,6 +264,17 @@ def mixed_texts() -> InputError:
     return InputError(
         "texts must be all strings or all lists of tokens, and these are of both kinds"
     )
+
+
+def _is_chunk(record: object) -> bool:
+    """Whether an item of an iterable is itself a table, as when a file is read in chunks."""
+    return not isinstance(record, dict) and is_table(record) and hasattr(record, "columns")
+
+
+def _row_column(array: Any, field: RowField) -> pa.Array:
+    if str(array.dtype) != "object":
+        return pa.array(array, from_pandas=True)
+    return column_from_python(array.to_numpy(object, na_value=None, copy=True).tolist(), field)
 
 
 def _exports_arrow(data: object) -> bool:

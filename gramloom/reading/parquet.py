@@ -14,6 +14,7 @@ from gramloom.reading.batches import Batch
 from gramloom.reading.columns import batch_of, decoded_sizes, in_slices, pick
 from gramloom.reading.fields import find_fields
 from gramloom.reading.opening import Opened
+from gramloom.reading.rows import batch_of_rows
 from gramloom.schemas.errors import InputError, is_storage_failure
 from gramloom.schemas.settings import ReadSettings
 
@@ -29,24 +30,35 @@ _open = partial(pq.ParquetFile, buffer_size=1 << 20, pre_buffer=False)
 def read_parquet(
     opened: Opened, size: int, settings: ReadSettings, whole_records: bool
 ) -> Iterator[Batch]:
+    with _parquet_file(opened) as (stream, file):
+        paths = find_fields(file.schema_arrow, settings, opened)
+        names = None if whole_records else list(dict.fromkeys(map(".".join, paths)))
+        for number in _own_row_groups(file.metadata, opened):
+            step = _step(stream, file, number, names)
+            steps = file.iter_batches(step, [number], names, use_threads=False)
+            group = file.metadata.row_group(number)
+            stored = sum(column.total_compressed_size for column in _columns(group, None))
+            for rows in _regrouped(steps, size):
+                batch = _batch(pick(rows, paths), settings, opened)
+                yield replace(
+                    batch,
+                    consumed=stored * len(rows) // group.num_rows,
+                    columns=rows if whole_records else batch.columns,
+                )
+
+
+def parquet_names(opened: Opened) -> list[str]:
+    with _parquet_file(opened) as (_, file):
+        return list(file.schema_arrow.names)
+
+
+@contextmanager
+def _parquet_file(opened: Opened) -> Iterator[tuple[pa.NativeFile, pq.ParquetFile]]:
     with _seekable(opened) as stream:
         if not stream.size():
             raise InputError(f"{opened} is cut short: it has no bytes")
         try:
-            file = _open(stream, page_checksum_verification=True)
-            paths = find_fields(file.schema_arrow, settings, opened)
-            names = None if whole_records else [".".join(path) for path in paths]
-            for number in _own_row_groups(file.metadata, opened):
-                step = _step(stream, file, number, names)
-                steps = file.iter_batches(step, [number], names, use_threads=False)
-                group = file.metadata.row_group(number)
-                stored = sum(column.total_compressed_size for column in _columns(group, None))
-                for rows in _regrouped(steps, size):
-                    yield replace(
-                        _batch(pick(rows, paths), opened),
-                        consumed=stored * len(rows) // group.num_rows,
-                        columns=rows if whole_records else None,
-                    )
+            yield stream, _open(stream, page_checksum_verification=True)
         except (pa.ArrowInvalid, OSError) as error:
             if is_storage_failure(error):
                 raise
@@ -127,7 +139,9 @@ def _regrouped(steps: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]
         yield from in_slices(pa.Table.from_batches(held), size)
 
 
-def _batch(fields: pa.Table, opened: Opened) -> Batch:
+def _batch(fields: pa.Table, settings: ReadSettings, opened: Opened) -> Batch:
+    if row_fields := settings.row_fields():
+        return batch_of_rows(fields, row_fields, opened)
     try:
         return batch_of(fields)
     except TypeError:

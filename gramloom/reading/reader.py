@@ -12,14 +12,15 @@ import pyarrow.compute as pc
 
 from gramloom.reading.batches import Batch, coalesce, line_ids, origins
 from gramloom.reading.chunks import Chunker
-from gramloom.reading.delimited import read_delimited
+from gramloom.reading.delimited import find_header, read_delimited
 from gramloom.reading.formats import refuse_mixture, require_fields, syntax_in
 from gramloom.reading.inputs import Source, one_of_each_kind
-from gramloom.reading.jsonl import read_json
+from gramloom.reading.jsonl import json_names, read_json
 from gramloom.reading.lists import LISTS_HINT, item_with_spaces, with_lists_read
 from gramloom.reading.opening import Extent, Opened, open_extent, reading
-from gramloom.reading.parquet import read_parquet
+from gramloom.reading.parquet import parquet_names, read_parquet
 from gramloom.reading.pieces import Records, in_pieces
+from gramloom.reading.rows import Rows, sound_rows
 from gramloom.reading.text import read_text
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.settings import ReadSettings
@@ -44,7 +45,7 @@ class Reader:
     """Reads about `size` bytes at a time.
 
     `breaks` is a pattern for where a giant text may be cut; without it, texts stay whole. With
-    `whole_records`, each record keeps its other columns and the bytes that it was stored as.
+    `whole_records`, each record keeps its other fields too: see `Batch.raw`.
     """
 
     settings: ReadSettings
@@ -54,13 +55,37 @@ class Reader:
     whole_records: bool = False
 
     def read(self, extents: Sequence[Extent]) -> Iterator[Batch]:
-        return coalesce(self._counting_bad(extents), self.size)
+        """Whole records come in batches of one file each, since each file has its own columns."""
+        batches = self._counting_bad(extents)
+        return batches if self.whole_records else coalesce(batches, self.size)
 
     def records(self, sources: Sequence[Source]) -> Iterator[Records]:
         """Every sound record with its id. A blank line of plain text is a record; a header is not."""
         self.survey(sources)
         records = self._records(sources)
         return in_pieces(records, self.size, self.breaks) if self.breaks else records
+
+    def rows(self, sources: Sequence[Source]) -> Iterator[Rows]:
+        """The `row_fields` of every sound record."""
+        self.survey(sources)
+        for batch, files, first_line in self._numbered(sources):
+            columns, rows = sound_rows(batch)
+            yield Rows(columns, files, first_line, rows)
+
+    def column_names(self, source: Source) -> list[str]:
+        """Those of a file's header, schema or first record. Plain text has none."""
+        whole = Extent(0, source, 0, source.size)
+        chunker = Chunker(_SAMPLE_BYTES, self.settings.encoding, None)
+        with reading(source) as file, closing(open_extent(file, whole, self.settings)) as parts:
+            opened = next(parts)
+            if opened.format == "parquet":
+                return parquet_names(opened)
+            if opened.format in ("json", "jsonl"):
+                return json_names(opened, chunker)
+            if opened.format == "text":
+                return []
+            header, _ = find_header((chunk.data for chunk in chunker.chunks(opened)), [], opened)
+            return header.names if header else []
 
     def survey(self, sources: Sequence[Source]) -> None:
         """Looks into one file of each kind, so that most mistakes are named before any long work."""
@@ -89,7 +114,7 @@ class Reader:
         """What the user should hear about the first texts of a file of records."""
         with closing(self._in_format(opened)) as batches:
             batch = next(batches, None)
-        if batch is None:
+        if batch is None or self.settings.row_fields():
             return None
         if pa.types.is_list(batch.texts.type):
             if self.settings.lists == "auto" and (item := item_with_spaces(batch.texts)):
@@ -102,7 +127,18 @@ class Reader:
         return syntax and f"{opened}: its texts hold {syntax}, which is taken for words"
 
     def _records(self, sources: Sequence[Source]) -> Iterator[Records]:
-        lines_read, records_read, skipped = Counter[str](), 0, 0
+        records_read = 0
+        for batch, files, first_line in self._numbered(sources):
+            records_read -= batch.continues
+            if records := _sound_records(batch, files, first_line, records_read):
+                yield records
+            records_read += len(batch) - len(batch.fillers)
+
+    def _numbered(
+        self, sources: Sequence[Source]
+    ) -> Iterator[tuple[Batch, list[tuple[str, int]], int]]:
+        """Each batch with its files' paths and its first line's number. Bad records are logged."""
+        lines_read, skipped = Counter[str](), 0
         for batch in self.read([Extent(file, s, 0, s.size) for file, s in enumerate(sources)]):
             files = batch.paths(sources)
             lines_read[files[0][0]] -= batch.continues
@@ -112,10 +148,7 @@ class Reader:
                 paths, lines = origins(files, first_line, np.array([record.row]))
                 log.warning("skipped %s, line %s: %s", paths[0], lines[0], worded(record.reason))
             skipped += len(batch.bad)
-            records_read -= batch.continues
-            if records := _sound_records(batch, files, first_line, records_read):
-                yield records
-            records_read += len(batch.texts) - len(batch.fillers)
+            yield batch, files, first_line
         if skipped:
             log.warning("bad records skipped: %d", skipped)
 
@@ -164,6 +197,7 @@ class Reader:
                         files=[(extent.file, len(batch.texts))],
                         members=[opened.path_in_archive],
                         consumed=consumed,
+                        format=opened.format,
                     )
 
     def _in_format(self, opened: Opened) -> Generator[Batch, None, None]:
@@ -177,7 +211,7 @@ class Reader:
         elif opened.format == "parquet":
             batches = read_parquet(opened, self.size, settings, whole)
         else:
-            batches = read_delimited(opened, self.size, settings, whole)
+            batches = read_delimited(opened, chunker, settings, whole)
         for batch in batches:
             yield with_lists_read(batch, settings, opened)
 

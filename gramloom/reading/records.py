@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from numbers import Integral
 from typing import Any
 from uuid import UUID
@@ -10,11 +11,13 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
-from gramloom.reading.batches import BadRecord, Batch, join_batches
+from gramloom.arrays import Array, contiguous
+from gramloom.reading.batches import BadRecord, Batch, join_batches, types_of
 from gramloom.reading.columns import as_whole_number, batch_of, in_slices, pick
-from gramloom.reading.fields import find_fields, value_in, wanted_fields
+from gramloom.reading.fields import find_fields, value_in, wanted_names
 from gramloom.reading.lists import with_lists_read
 from gramloom.reading.reader import too_many_bad
+from gramloom.reading.rows import as_mapping, batch_of_rows, sound_rows, table_from_python
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.settings import CorpusSettings
 
@@ -34,18 +37,28 @@ class TextBatch:
     files: list[tuple[str, int]]  # Where each run of rows is from, and its length.
     position: tuple[int, int] | None = None  # From files: the split, and the batch within it.
 
+    @property
+    def has_no_texts(self) -> bool:
+        return bool(pa.types.is_null(self.batch.texts.type))
+
     def to_arrow(self) -> pa.RecordBatch:
-        """The sound records, as `text` and, if they have ids, `id`."""
+        """The sound records, as `text` and, if they have ids, `id`; or events, by their fields."""
+        if self.has_no_texts:
+            fields, _ = self.rows()
+            return pa.record_batch(list(map(contiguous, fields.columns)), fields.column_names)
         columns = {"text": self.batch.texts, "id": self.batch.ids}
         rows = pa.record_batch(
             {name: array for name, array in columns.items() if array is not None}
         )
-        sound = np.ones(len(rows), bool)
-        sound[[*self.batch.fillers, *(record.row for record in self.batch.bad)]] = False
-        return rows.filter(sound)
+        return rows.filter(self.batch.is_sound())
+
+    def rows(self) -> tuple[pa.Table, Array]:
+        """Of records without a text: the sound ones' fields, and the row of each in the batch."""
+        return sound_rows(self.batch)
 
     def __iter__(self) -> Iterator[Any]:
-        yield from self.to_arrow()["text"].to_pylist()
+        rows = self.to_arrow()
+        yield from (rows if self.has_no_texts else rows["text"]).to_pylist()
 
 
 class Batcher:
@@ -53,7 +66,7 @@ class Batcher:
 
     def __init__(self, settings: CorpusSettings, size: int) -> None:
         self._settings, self._size = settings, size
-        self._fields = list(wanted_fields(settings).values())
+        self._fields = wanted_names(settings)
         self._values: dict[pa.DataType, list[Sequence[Any]]] = {_STRINGS: [], _TOKENS: []}
         self._strings, self._lists = self._values.values()
         self._batches: list[Batch] = []
@@ -115,11 +128,54 @@ class Batcher:
 
     def _checked(self, batch: Batch) -> TextBatch:
         batch = with_lists_read(batch, self._settings, "the input")
-        if len(batch.bad) > (allowed := self._settings.max_bad_records):
-            record = batch.bad[allowed]
-            shown = record.content[:80].decode(errors="replace")
-            raise too_many_bad(f"the record {shown}", record.reason, allowed)
-        return TextBatch(batch, [(SOURCE, len(batch.texts))])
+        return _within_allowance(batch, self._settings)
+
+
+class RowBatcher:
+    """As `Batcher`, for records that have the settings' `row_fields` in place of a text."""
+
+    def __init__(self, settings: CorpusSettings, size: int) -> None:
+        self._settings, self._size, self._fields = settings, size, settings.row_fields()
+        self._records: list[Mapping[str, Any]] = []
+        self._batches: list[Batch] = []
+        self._held = 0
+
+    def add(self, element: object) -> list[TextBatch]:
+        if isinstance(element, TextBatch):
+            element = element.to_arrow()
+        if isinstance(element, pa.RecordBatch | pa.Table):
+            self._convert_records()
+            columns = pick(element, find_fields(element.schema, self._settings, "the table"))
+            parts = in_slices(columns, self._size)
+            return [full for part in parts for full in self._add_table(part)]
+        self._records.append(as_mapping(element, self._fields))
+        self._held += _BYTES_PER_RECORD * len(self._fields)
+        return self.flush() if self._held >= self._size else []
+
+    def flush(self) -> list[TextBatch]:
+        self._convert_records()
+        batches, self._batches, self._held = self._batches, [], 0
+        alike = (join_batches(list(run)) for _, run in groupby(batches, types_of))
+        return [_within_allowance(batch, self._settings) for batch in alike]
+
+    def _add_table(self, columns: pa.Table) -> list[TextBatch]:
+        self._batches.append(batch_of_rows(columns, self._fields, "the table"))
+        self._held += columns.nbytes
+        return self.flush() if self._held >= self._size else []
+
+    def _convert_records(self) -> None:
+        if self._records:
+            columns = table_from_python(self._records, self._fields)
+            self._batches.append(batch_of_rows(columns, self._fields, "the input"))
+            self._records = []
+
+
+def _within_allowance(batch: Batch, settings: CorpusSettings) -> TextBatch:
+    if len(batch.bad) > (allowed := settings.max_bad_records):
+        record = batch.bad[allowed]
+        shown = record.content[:80].decode(errors="replace")
+        raise too_many_bad(f"the record {shown}", record.reason, allowed)
+    return TextBatch(batch, [(SOURCE, len(batch))])
 
 
 def _from_arrow(rows: pa.Table) -> Batch:

@@ -19,8 +19,8 @@ import pyarrow.parquet as pq
 import xxhash
 from pyarrow import fs
 
-from gramloom.arrays import contiguous
-from gramloom.reading.columns import in_slices
+from gramloom.arrays import contiguous, to_numpy
+from gramloom.reading.columns import TOKENS, in_slices
 from gramloom.reading.inputs import Corpus, Source
 from gramloom.reading.memory import NAME, mixed_texts
 from gramloom.schemas.errors import InputError
@@ -61,7 +61,7 @@ class Spool(Corpus):
 
 
 @contextmanager
-def spooled(tables: Iterable[pa.Table], near: Location) -> Iterator[Spool]:
+def spooled(tables: Iterable[pa.Table], near: Location | None) -> Iterator[Spool]:
     """The file has no name, so it dies with the process. It lies on the disk of `near`, if local."""
     with tempfile.TemporaryFile(dir=_folder_near(near)) as file:
         content = _write(tables, file)
@@ -69,10 +69,10 @@ def spooled(tables: Iterable[pa.Table], near: Location) -> Iterator[Spool]:
         yield Spool([Source(location, location.info().size, None)], 0, content=content)
 
 
-def _folder_near(near: Location) -> Path | None:
+def _folder_near(near: Location | None) -> Path | None:
     """/tmp is often small, or is memory. A folder's own inside is avoided, for on NFS a deleted
     file shows until it is closed, and an output must hold no strange file."""
-    if not near.is_local:
+    if near is None or not near.is_local:
         return None
     folder = next(path for path in (Path(near.path), *Path(near.path).parents) if path.is_dir())
     if folder == Path(near.path) and not folder.is_mount() and os.access(folder.parent, os.W_OK):
@@ -94,7 +94,10 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes]) -> InputFile:
         def store(group: pa.Table) -> None:
             if group.schema[0].type not in (writer.schema[0].type, pa.null()):
                 raise mixed_texts()
-            group = group.cast(writer.schema)
+            try:
+                group = group.cast(writer.schema)
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise InputError(f"a column changes its type midway: {error}") from None
             checksum.update(group)
             writer.write_table(group, len(group))
 
@@ -150,6 +153,11 @@ class _Checksum:
     def update(self, table: pa.Table) -> None:
         for number, column in enumerate(table.columns):
             values = contiguous(column)
+            if pa.types.is_integer(values.type) or pa.types.is_timestamp(values.type):
+                self._add_numbers(number, values)
+                continue
+            if values.type != TOKENS:
+                values = values.cast(pa.string())
             if pa.types.is_list(values.type):
                 self._add((number, "tokens"), pc.list_value_length(values))
                 values = values.flatten()
@@ -164,6 +172,11 @@ class _Checksum:
     def digest(self) -> str:
         parts = (self._states[key].digest() for key in sorted(self._states))
         return xxhash.xxh3_64_hexdigest(b"".join(parts))
+
+    def _add_numbers(self, column: int, values: pa.Array) -> None:
+        self._state((column, str(values.type))).update(to_numpy(values.drop_null()).tobytes())
+        self._state((column, "nulls")).update(to_numpy(values.is_null()).tobytes())
+        self.size += len(values) * values.type.byte_width
 
     def _add(self, key: tuple[int, str], lengths: pa.Array) -> None:
         self._state(key).update(lengths.cast(pa.int64()).fill_null(-1).to_numpy())

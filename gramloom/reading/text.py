@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramloom.arrays import Array
 from gramloom.reading.batches import Batch, as_strings
 from gramloom.reading.chunks import Chunker
 from gramloom.reading.opening import Opened
@@ -20,7 +22,6 @@ def read_text(opened: Opened, chunker: Chunker, whole_records: bool) -> Iterator
             bad=bad,
             continues=chunk.continues,
             open_ended=chunk.open_ended,
-            columns=pa.table({"text": texts}) if whole_records else None,
             raw=lines if whole_records else None,
         )
         # Most chunks are clean, and this is the quickest way to know.
@@ -32,6 +33,13 @@ def split_lines(data: bytes) -> pa.Array:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     lines = pc.split_pattern(pa.array([data], pa.binary()), b"\n").values
     return lines[:-1] if data.endswith(b"\n") else lines
+
+
+def spread(values: pa.Array, is_blank: Array) -> pa.Array:
+    """One value for each line that is not blank, to a row for each line. The new rows are null."""
+    if not is_blank.any():
+        return values
+    return values.take(pa.array(np.cumsum(~is_blank) - 1, mask=is_blank))
 
 
 def bytes_of(lines: pa.Array) -> Callable[[int], bytes]:

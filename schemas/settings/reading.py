@@ -1,14 +1,26 @@
 """How files become records."""
 
 import codecs
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from pydantic import (
-    Field,
-    field_validator,
-)
+from pydantic import Field, field_validator
 
 from gramloom.schemas.settings.base import Settings
+
+
+@dataclass(frozen=True)
+class RowField:
+    """A field to take from records that have no text, such as events."""
+
+    name: str  # `a.b` is a nested one.
+    flag: str  # The flag that named it, for messages.
+    as_text: bool = True  # Otherwise it may be a list, and a typed column keeps its type.
+    required: bool = True  # Whether a record is bad without it.
+    # From one Arrow array to another. A value that it makes null is a bad record: not `expected`.
+    convert: Callable[[Any], Any] | None = None
+    expected: str = "a plain value"
 
 
 class ReadSettings(Settings):
@@ -42,6 +54,10 @@ class ReadSettings(Settings):
         0, ge=0, description="Unreadable records to set aside before giving up."
     )
 
+    def row_fields(self) -> tuple[RowField, ...]:
+        """The fields that are read in place of a text and its id, if any."""
+        return ()
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:
@@ -61,3 +77,12 @@ class CorpusSettings(ReadSettings):
         le=2**28,
         description="Bytes of text in one work item. Default: 1/32 of the input, 0.5 to 16 MiB.",
     )
+
+
+class RowSettings(CorpusSettings):
+    """How a table that is no corpus, such as one of items, becomes rows."""
+
+    fields: tuple[RowField, ...]
+
+    def row_fields(self) -> tuple[RowField, ...]:
+        return self.fields

@@ -1,5 +1,6 @@
 """Texts, ids and other columns, as other programs write them."""
 
+import csv
 import json
 import random
 import uuid
@@ -154,19 +155,12 @@ def test_a_record_can_carry_its_other_columns(write, name):
     reader = Reader(ReadSettings(max_bad_records=1), 200, whole_records=True)
     found = list(reader.records(find_inputs([path], []).sources))
     del rows[3]
-    if name == "a.csv":
-        rows = [row | {"stars": str(row["stars"])} for row in rows]
-    assert [row for records in found for row in records.columns.to_pylist()] == rows
     assert [n for records in found for n in records.numbers] == [1, 2, 3, *range(5, 31)]
-    if name != "a.parquet":
-        stored = b"\n".join(raw for records in found for raw in records.raw.to_pylist())
-        copy = write(b"user,text,stars\n" + stored if name == "a.csv" else stored, f"copy-{name}")
-        again = reader.records(find_inputs([copy], []).sources)
-        assert [row for records in again for row in records.columns.to_pylist()] == rows
-
-
-def test_a_json_field_of_mixed_types_is_carried_as_json(write):
-    path = write(as_jsonl([{"text": "a", "x": 1}, {"text": "b", "x": ["y"]}]), "a.jsonl")
-    reader = Reader(ReadSettings(), 200, whole_records=True)
-    (records,) = reader.records(find_inputs([path], []).sources)
-    assert records.columns["x"].to_pylist() == ["1", '["y"]']
+    if name == "a.parquet":
+        assert [row for records in found for row in records.columns.to_pylist()] == rows
+        return
+    stored = [raw.decode() for records in found for raw in records.raw.to_pylist()]
+    if name == "a.csv":
+        assert list(csv.reader(stored)) == [list(map(str, row.values())) for row in rows]
+    else:
+        assert list(map(json.loads, stored)) == rows
