@@ -40,12 +40,6 @@ _DATE_GOES_ON = (
     r"|Jahrhunderts?|Jh)\b|(?:Jan|Feb|Apr|Aug|Sept?|Okt|Nov|Dez)\.|[0-9]{1,2}\.\s*(?:[0-9]|$))"
 )
 
-INSIDE_A_SENTENCE = {
-    "auto": r"[a-z0-9][ \t]+(?=[a-z])|，",
-    "whitespace": r"[a-z0-9][ \t]+(?=[a-z])|， ",
-}
-"""By tokenizer: after this, a giant line can be cut with no change to its tokens or sentences."""
-
 
 def split_sentences(texts: pa.Array, spec: TokenizerSpec) -> Words:
     """The sentences of each text. Some may be blank."""

@@ -1,14 +1,15 @@
 """A batch of tokenized texts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
-from gramloom.arrays import Array
+from gramloom.arrays import Array, to_numpy
 from gramloom.schemas.manifest import Dropped
 
 MAX_TOKEN_BYTES = 1024
-"""Longer tokens (base64, minified code) are dropped and counted."""
+"""Longer words (base64, minified code) are dropped and counted."""
 
 
 @dataclass(frozen=True)
@@ -27,3 +28,12 @@ class Tokens:
     def between(self, start: int, stop: int) -> list[str]:
         tokens: list[str] = self.dictionary.take(self.ids[start:stop]).to_pylist()
         return tokens
+
+    def in_place_of(self, parts: Array, offsets: Array) -> "Tokens":
+        """Texts made of these: the `i`th joins those numbered `parts[offsets[i] : offsets[i + 1]]`."""
+        if (np.diff(self.offsets) == 1).all():
+            ids, offsets = self.ids.take(parts), offsets.astype(np.int64)
+        else:
+            lists = pa.LargeListArray.from_arrays(self.offsets, self.ids).take(parts)
+            ids, offsets = to_numpy(lists.values), to_numpy(lists.offsets)[offsets]
+        return replace(self, ids=ids, offsets=offsets, sentences=offsets)

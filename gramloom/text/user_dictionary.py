@@ -16,6 +16,7 @@ from gramloom.schemas.settings import TokenizeSettings
 from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.storage.locations import Location
 from gramloom.text import first_rules
+from gramloom.text.tokenizer_files import read_tokenizer
 from gramloom.text.word_finder import LETTER
 from gramloom.text.words import matches, normalize
 
@@ -31,6 +32,8 @@ _TAG = re.compile(r"[!-~]{1,4}|[a-z]+")  # jieba takes tags of the user's own to
 
 def tokenizer_spec(settings: TokenizeSettings) -> TokenizerSpec:
     """The tokenizer that `settings` ask for, with the content of the files that they name."""
+    if getattr(settings, "item_field", None):
+        return TokenizerSpec(name="verbatim")
     fields = settings.model_dump(include={"keep_case", "split_sentences"})
     if settings.user_dict:
         file = Location.of(settings.user_dict)
@@ -38,7 +41,9 @@ def tokenizer_spec(settings: TokenizeSettings) -> TokenizerSpec:
         fields["first_user_words"] = digest(first_rules.user_words(_lines(file)))
     if settings.abbreviations:
         fields["abbreviations"] = read_abbreviations(Location.of(settings.abbreviations))
-    return TokenizerSpec(name=settings.tokenizer, **fields)
+    if settings.tokenizer_file:
+        return TokenizerSpec(name="file", file=read_tokenizer(settings.tokenizer_file), **fields)
+    return TokenizerSpec.model_validate({"name": settings.tokenizer, **fields})
 
 
 def read_user_dictionary(file: Location) -> tuple[Entry, ...]:
