@@ -1,12 +1,12 @@
 """The ARPA backoff format, which KenLM, SRILM and speech decoders read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from gramloom.arrays import Array, Ragged, to_numpy
+from gramloom.arrays import Array, Ragged, read_only, to_numpy
 from gramloom.jit import kernel, step
 from gramloom.progress import Progress
 from gramloom.schemas import tables
@@ -18,41 +18,55 @@ _LINES_AT_A_TIME = 1 << 17
 _LONGEST_NUMBER = len("-99.123456")
 _TAB, _NEWLINE, _SPACE, _MINUS, _POINT, _ZERO = b"\t\n -.0"
 
+Part = tuple[Array, Array, Array]
+"""Some n-grams: int32 [n, order] ids, then float32 log10 probabilities and backoffs. The top order's
+backoffs are empty."""
+
 
 def arpa_file(dataset: Dataset) -> Iterator[bytes | memoryview]:
     orders = range(1, dataset.manifest.settings.order + 1)
     sizes = [dataset.manifest.rows(tables.ngrams(order).name) for order in orders]
-    spelling = Ragged.of_strings(dataset.read(tables.VOCABULARY, ["token"])["token"])
+    tokens = dataset.read(tables.VOCABULARY, ["token"])["token"]
+    yield from arpa_text(tokens, sizes, partial(_parts, dataset))
+
+
+def arpa_text(
+    tokens: pa.Array, sizes: Sequence[int], parts: Callable[[int], Iterable[Part]]
+) -> Iterator[bytes | memoryview]:
+    """`sizes` counts the n-grams of each order from 1, and `parts(order)` gives them."""
+    spelling = Ragged.of_strings(tokens)
     yield b"\\data\\\n"
-    yield "".join(f"ngram {order}={sizes[order - 1]}\n" for order in orders).encode()
+    yield "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1)).encode()
     with Progress("export", sum(sizes), "n-grams") as progress:
-        for order in orders:
+        for order in range(1, len(sizes) + 1):
             yield f"\n\\{order}-grams:\n".encode()
-            for count, text in map_ahead(partial(_text, spelling), _parts(dataset, order)):
+            for count, text in map_ahead(partial(_text, spelling), _in_slices(parts(order))):
                 yield text
                 progress.advance(count)
     yield b"\n\\end\\\n"
 
 
-def _parts(dataset: Dataset, order: int) -> Iterator[tuple[pa.Table, Array]]:
-    """Words and probabilities, with their backoffs unless the order is the top one."""
+def _parts(dataset: Dataset, order: int) -> Iterator[Part]:
     words, backoffs = tables.word_columns(order), np.empty(0, np.float32)
     is_top = order == dataset.manifest.settings.order
     contexts = None if is_top else Contexts(dataset, order, ["log10_backoff"])
     for rows in read_ahead(dataset, tables.ngrams(order), [*words, "log10_probability"]):
+        *ids, logs = map(to_numpy, rows.columns)
         if contexts:
-            found = contexts.rows_of_next(to_numpy(rows[words[-1]]))
-            backoffs = contexts.columns["log10_backoff"].take(found)
-        for start in range(0, len(rows), _LINES_AT_A_TIME):
-            part = slice(start, start + _LINES_AT_A_TIME)
-            yield rows[part], backoffs[part]
+            backoffs = contexts.columns["log10_backoff"].take(contexts.rows_of_next(ids[-1]))
+        # `<s>` is written as `lmplz` writes it.
+        yield np.stack(ids, axis=1), np.where(np.isinf(logs), np.float32(0), logs), backoffs
 
 
-def _text(spelling: Ragged, part: tuple[pa.Table, Array]) -> tuple[int, memoryview]:
-    rows, backoffs = part
-    *words, logs = map(to_numpy, rows.columns)
-    logs = np.where(np.isinf(logs), np.float32(0), logs)  # `<s>`, written as `lmplz` writes it.
-    return len(rows), _lines(spelling, np.stack(words, axis=1), logs, backoffs).data
+def _in_slices(parts: Iterable[Part]) -> Iterator[Part]:
+    for words, logs, backoffs in parts:
+        for start in range(0, len(logs), _LINES_AT_A_TIME):
+            lines = slice(start, start + _LINES_AT_A_TIME)
+            yield words[lines], logs[lines], backoffs[lines]
+
+
+def _text(spelling: Ragged, part: Part) -> tuple[int, memoryview]:
+    return len(part[1]), _lines(spelling, *(read_only(np.ascontiguousarray(x)) for x in part)).data
 
 
 @kernel
@@ -84,11 +98,12 @@ def _put(text: Array, end: int, byte: int) -> int:
 
 @step
 def _put_number(text: Array, end: int, value: float) -> int:
-    """A number in (-100, 0], to six decimals."""
-    millionths = np.uint32(min(-np.float64(value), 99.0) * 1e6 + 0.5)
+    """To six decimals, and from -99 to 99."""
+    millionths = np.uint32(min(abs(np.float64(value)), 99.0) * 1e6 + 0.5)
     if millionths == 0:
         return _put(text, end, _ZERO)
-    end = _put(text, end, _MINUS)
+    if value < 0:
+        end = _put(text, end, _MINUS)
     if millionths >= 10_000_000:
         end = _put(text, end, _ZERO + _digit(millionths, 10_000_000))
     end = _put(text, _put(text, end, _ZERO + _digit(millionths, 1_000_000)), _POINT)
