@@ -62,7 +62,7 @@ def set_up(
     device_type: str, corpus: TrainingCorpus, **given: object
 ) -> tuple[TorchDevice, Stream, Tiles]:
     """A device with random weights, and its first batch."""
-    settings = TrainSettings.parse(given)
+    settings = TrainSettings.parse({"epochs": 5} | given)
     with mock.patch.object(embedding, "open_device", TorchDevice):
         device = embedding.EmbeddingLearner(device_type, corpus, settings, None).device
     if device_type == "cuda" and not device.fused:
@@ -84,7 +84,7 @@ def check_kernel(device_type: str, corpus: TrainingCorpus, tiles_checked: int) -
 
 
 def check_draws(device_type: str, corpus: TrainingCorpus, stored: Dataset) -> None:
-    schedule = epoch_schedule(corpus.blocks, 0, TrainSettings())
+    schedule = epoch_schedule(corpus.blocks, 0, TrainSettings(epochs=5))
     feeds = (
         DrawingFeed(each, torch.device(device_type), None, room=0)
         for each in (corpus, TrainingCorpus(stored))

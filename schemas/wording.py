@@ -3,6 +3,8 @@
 Every message is written once, with flags. `worded` rewrites it unless a command line is being run.
 """
 
+import importlib
+import pkgutil
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,7 +71,9 @@ def _declared_types(name: str) -> Iterator[Any]:
     # Both import the errors, which import this module.
     from gramloom.schemas import commands, settings
 
-    for each in (*vars(settings).values(), *vars(commands).values()):
+    parts = pkgutil.iter_modules(settings.__path__, f"{settings.__name__}.")
+    modules = [commands, *(importlib.import_module(part.name) for part in parts)]
+    for each in (value for module in modules for value in vars(module).values()):
         is_settings = isinstance(each, type) and issubclass(each, settings.Settings)
         if is_settings and name in each.model_fields:
             yield each.model_fields[name].annotation

@@ -26,6 +26,11 @@ os.environ |= {
 gc.set_threshold(200_000)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _cache_outside_the_home(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def write(tmp_path):
     """Writes text or bytes to a file in the test's folder."""
@@ -68,7 +73,7 @@ def trained(tmp_path_factory):
     """The output of `run` on 50 words in 5 topics. Tests must not change it."""
     folder = tmp_path_factory.mktemp("trained")
     (folder / "topics.txt").write_text(topics(60_000))
-    gramloom.run(folder / "topics.txt", folder / "run", dim=24, threads=1, **TINY)
+    gramloom.run(folder / "topics.txt", folder / "run", dim=24, epochs=5, threads=1, **TINY)
     return folder / "run"
 
 

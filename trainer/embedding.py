@@ -42,8 +42,8 @@ class EmbeddingLearner:
         self._objective = objective = Objective.of(settings, corpus.counts)
         extra_inputs = corpus.dataset.manifest.totals.documents if objective.documents else 0
         self._subwords, bags = None, None
-        if settings.subword_lengths:
-            self._subwords = SubwordRows(corpus.trained_words, settings.subword_lengths)
+        if settings.subwords:
+            self._subwords = SubwordRows(corpus.trained_words, settings)
             extra_inputs, bags = self._subwords.extra_rows, self._subwords.bags
         spare = spare_rows(corpus, objective, settings)
         self.matrices = Matrices.zeros(settings.dim, corpus.rows, extra_inputs, spare, bags)
@@ -91,12 +91,14 @@ class EmbeddingLearner:
             self._catch_up(inputs[rows:, 0] == self._document_starts)
         if not self._objective.words:
             self._stand_in_for_words()
-        words = self._subwords.bags.vectors(inputs) if self._subwords else inputs[:rows]
+        if self._subwords:
+            words, others = self._subwords.vectors(inputs, outputs)
+        else:
+            words, others = inputs[:rows], [inputs[rows:], outputs]
         if self._settings.adds_outputs:
             words += outputs
         if self._warm_start:
-            others = inputs if self._subwords else inputs[rows:]
-            self._warm_start.align(words, [others, outputs])
+            self._warm_start.align(words, others)
         shards = writer.write(tables.EMBEDDINGS, words[FIRST_WORD:], [self._corpus.trained_words])
         if self._subwords:
             shards += self._subwords.write(writer, inputs)

@@ -32,7 +32,7 @@ class FrozenSteps:
 
     def train(self, sampler: Sampler, sequences: Sequences, keys: Array | None = None) -> None:
         objective, window = self._objective, sampler.settings.window
-        for epoch in range(self._settings.epochs if len(sequences.document) else 0):
+        for epoch in range(self._settings.epoch_count if len(sequences.document) else 0):
             triples = sampler.draw(sequences, epoch, noise=objective.noise, keys=keys)
             rate = rate_at(epoch + 0.5, self._settings)
             if self._settings.loss == "softmax":
@@ -53,7 +53,7 @@ class FrozenTraining:
     def __init__(self, model: Model, counts: Array, epochs: int | None, threads: int) -> None:
         manifest, drawing = model.manifest, model.manifest.dataset_settings
         self._settings = manifest.settings.model_copy(
-            update={"epochs": epochs or manifest.settings.epochs}
+            update={"epochs": epochs or len(manifest.epochs)}
         )
         self._objective = objective = Objective.of(self._settings, counts)
         self._matrices = Matrices.zeros(

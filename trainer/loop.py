@@ -48,8 +48,8 @@ def fit(
     tokens = corpus.dataset.manifest.totals.tokens
     per_block = tokens // len(corpus.blocks)
     with checkpoints.catching_signals():
-        for epoch in range(len(at.epochs), settings.epochs):
-            name = f"epoch {epoch + 1}/{settings.epochs}"
+        for epoch in range(len(at.epochs), settings.epoch_count):
+            name = f"epoch {epoch + 1}/{settings.epoch_count}"
             plan = epoch_schedule(corpus.blocks, epoch, settings)
             done = at.partial
             with Progress(name, per_block * (len(plan) - done.blocks), "tokens") as progress:

@@ -43,7 +43,7 @@ class LossSums:
 
 def rate_at(done: float, settings: TrainSettings) -> float:
     """The learning rate after `done` epochs."""
-    return settings.learning_rate * (1 - done / settings.epochs * (1 - _LAST_RATE))
+    return settings.learning_rate * (1 - done / settings.epoch_count * (1 - _LAST_RATE))
 
 
 def shuffled(blocks: Sequence[Block], epoch: int, seed: int) -> list[Block]:

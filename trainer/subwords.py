@@ -7,6 +7,7 @@ from gramloom.arrays import Array, Ragged
 from gramloom.bags import make_bags
 from gramloom.schemas import tables
 from gramloom.schemas.manifest import Shard
+from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.tables import FIRST_WORD
 from gramloom.storage.shards import write_table
 from gramloom.text.subword_vectors import SubwordVectors
@@ -17,9 +18,10 @@ from gramloom.trainer.vectors import VectorWriter
 class SubwordRows:
     """Input rows past the words' own belong to n-grams that several words have."""
 
-    def __init__(self, trained_words: pa.Table, lengths: tuple[int, int]) -> None:
-        self._lengths = lengths
-        offsets, buckets = Subwords(*lengths).of(trained_words["token"])
+    def __init__(self, trained_words: pa.Table, settings: TrainSettings) -> None:
+        assert settings.subword_lengths
+        self._lengths, self._settings = settings.subword_lengths, settings
+        offsets, buckets = Subwords(*self._lengths).of(trained_words["token"])
         by_id = Ragged(np.pad(offsets, (FIRST_WORD, 0)), buckets)
         self.bags, self._features = make_bags(by_id)
         self.extra_rows = self._features.size - FIRST_WORD - len(trained_words)
@@ -39,6 +41,10 @@ class SubwordRows:
             rows, first = np.unique(self._features.rows[old_rows >= 0], return_index=True)
             inputs[rows] = scale * previous.matrix[old_rows[old_rows >= 0][first]]
         bags.solve_own_rows(inputs, words, wanted)
+
+    def vectors(self, inputs: Array, outputs: Array) -> tuple[Array, list[Array]]:
+        """The words' vectors, and the matrices that must turn with them."""
+        return self.bags.vectors(inputs), [inputs, outputs]
 
     def write(self, writer: VectorWriter, inputs: Array) -> list[Shard]:
         buckets = tables.SUBWORDS.of(self._features.features, self._features.rows)

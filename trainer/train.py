@@ -15,6 +15,7 @@ from gramloom.trainer.checkpoint import Checkpoints
 from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.devices import choose_device_type
 from gramloom.trainer.embedding import EmbeddingLearner
+from gramloom.trainer.epochs import with_epochs_chosen
 from gramloom.trainer.loop import Learner, fit
 from gramloom.trainer.warm_start import Start, identity_of, open_start
 
@@ -29,11 +30,12 @@ def train(dataset: Dataset, out: Location, settings: TrainSettings) -> Model:
 
 
 def _make(
-    dataset: Dataset, previous: Start | None, settings: TrainSettings, space: Workspace
+    dataset: Dataset, previous: Start | None, asked: TrainSettings, space: Workspace
 ) -> ModelManifest:
+    settings = with_epochs_chosen(asked, dataset.manifest)
     device_type, corpus = choose_device_type(settings), TrainingCorpus(dataset)
     learner = _learner(device_type, corpus, settings, previous)
-    stored = [learner.uses_stored_triples(epoch) for epoch in range(settings.epochs)]
+    stored = [learner.uses_stored_triples(epoch) for epoch in range(settings.epoch_count)]
     corpus.check(sum(stored), not all(stored) or settings.model.startswith("pv"), settings.threads)
     checkpoints = Checkpoints(space.checkpoint, settings.checkpoint_every)
     epochs = fit(learner, corpus, settings, checkpoints)
@@ -44,7 +46,7 @@ def _make(
         )
     shards = [*learner.write(space.tables), *_copy_phrases(dataset, space.tables)]
     return ModelManifest(
-        settings=settings,
+        settings=asked,
         tokenizer=dataset.manifest.tokenizer,
         dataset=dataset.manifest.fingerprint(),
         dataset_settings=dataset.manifest.settings_values,

@@ -36,7 +36,10 @@ class TrainSettings(SharedSettings):
         description="Negative sampling (the default), a Huffman tree, or the exact softmax.",
     )
     dim: int = Field(100, ge=1, le=65_536, description="Length of each vector.")
-    epochs: int = Field(5, ge=1, le=100_000, description="Passes over the corpus.")
+    epochs: Annotated[int, Field(ge=1, le=100_000)] | Literal["auto"] = Field(
+        "auto",
+        description="Passes over the corpus. `auto` is 5 for a large corpus, and more for a small one.",
+    )
     learning_rate: float = Field(
         default_factory=lambda given: usual_rate(given.get("model"), given.get("loss")),
         gt=0,
@@ -68,6 +71,12 @@ class TrainSettings(SharedSettings):
     checkpoint_every: float = Field(
         600, ge=0, exclude=True, description="Seconds between checkpoints."
     )
+
+    @property
+    def epoch_count(self) -> int:
+        """For settings in which the trainer has replaced `auto`."""
+        assert self.epochs != "auto"
+        return self.epochs
 
     @property
     def adds_outputs(self) -> bool:

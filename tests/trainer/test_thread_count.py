@@ -21,7 +21,7 @@ def dataset(tmp_path_factory):
 
 
 def spare_rows(dataset, **given):
-    corpus, settings = TrainingCorpus(dataset), TrainSettings(**given)
+    corpus, settings = TrainingCorpus(dataset), TrainSettings(**({"epochs": 5} | given))
     return copies.spare_rows(corpus, Objective.of(settings, corpus.counts), settings)
 
 

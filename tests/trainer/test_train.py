@@ -16,7 +16,8 @@ from tests.corpora import checksums, nearest_share_topics, topics, zipf
 def test_fifty_words_stay_stable_and_find_their_topics(prepare, tmp_path):
     dataset = prepare(topics(1_000_000), order=1, draws=0)
     for model in ("skipgram", "cbow"):
-        vectors = Embeddings.load(gramloom.train(dataset, tmp_path / model, model=model, threads=4))
+        trained = gramloom.train(dataset, tmp_path / model, model=model, threads=4, epochs=5)
+        vectors = Embeddings.load(trained)
         assert np.linalg.norm(vectors.vectors, axis=1).max() < 20, model
         assert nearest_share_topics(vectors), model
 

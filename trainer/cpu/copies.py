@@ -38,7 +38,7 @@ def spare_rows(corpus: TrainingCorpus, objective: Objective, settings: TrainSett
     threads = training_threads(corpus, settings)
     if threads == 1:
         return 0
-    usage, epochs_per_thread = Usage.of(corpus, objective), settings.epochs / threads
+    usage, epochs_per_thread = Usage.of(corpus, objective), settings.epoch_count / threads
     if usage.centers.sum() * epochs_per_thread < _AMPLE_TRIPLES:
         return 0
     block = corpus.dataset.manifest.totals.tokens // len(corpus.blocks)
