@@ -30,7 +30,7 @@ class PrepareKeywords(TypedDict, total=False):
     encoding: str
     max_bad_records: int
     split_size: int | None
-    tokenizer: Literal["auto", "whitespace"]
+    tokenizer: str
     keep_case: bool
     user_dict: str | os.PathLike[str] | None
     split_sentences: bool
@@ -72,7 +72,7 @@ class TokenizeKeywords(TypedDict, total=False):
     encoding: str
     max_bad_records: int
     split_size: int | None
-    tokenizer: Literal["auto", "whitespace"]
+    tokenizer: str
     keep_case: bool
     user_dict: str | os.PathLike[str] | None
     split_sentences: bool
