@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
-from gramloom.arrays import read_only, to_numpy
+from gramloom.arrays import Array, read_only, to_numpy
 from gramloom.pipelines import scratch
 from gramloom.pipelines.context import Context
 from gramloom.pipelines.stages import Outcome
@@ -26,16 +27,19 @@ class Edge(Record):
 
 
 class Origin(Record):
-    """What the reader knew, which no later pass over the tokens changes. See `Batch`."""
+    """What the reader knew, which no later pass over the tokens changes. See `Batch`.
 
-    digest: str  # Of the records. It names the files of the block as it was first tokenized.
-    files: list[tuple[str, int]]
-    fillers: int
-    ready_made: bool  # The records were lists of tokens.
-    continues: bool
-    open_ended: bool
+    A block of grouped events comes from no one batch, and so has no digest and no files.
+    """
+
     dropped: Dropped
-    first_bad: tuple[int, str] | None  # Its row, and the reason.
+    digest: str = ""  # Of the records. It names the files of the block as it was first tokenized.
+    files: list[tuple[str, int]] = Field(default_factory=list)
+    fillers: int = 0
+    ready_made: bool = False  # The records were lists of tokens.
+    continues: bool = False
+    open_ended: bool = False
+    first_bad: tuple[int, str] | None = None  # Its row, and the reason.
 
 
 class TokenizedBlock(Record):
@@ -51,6 +55,7 @@ class TokenizedBlock(Record):
     words: int
     head: Edge | None
     tail: Edge | None
+    last_time: int | None = None  # Of a group of events that begins here and ends in a later block.
 
 
 class Blocks(Outcome):
@@ -93,6 +98,17 @@ def save_tokens(context: Context, path: str, tokens: Tokens) -> None:
         "dropped": pa.array([tokens.dropped.model_dump_json()]),
     }
     scratch.save_arrays(context.scratch / f"{path}.tokens", arrays)
+
+
+def save_groups(context: Context, path: str, ids: pa.Array, last_times: Array) -> None:
+    scratch.save_arrays(context.scratch / f"{path}.groups", {"ids": ids, "times": last_times})
+
+
+def load_groups(context: Context, block: TokenizedBlock) -> tuple[pa.Array, Array]:
+    """Of a block of grouped events: each group's id, and the time of its last event."""
+    ids, stored = scratch.load_arrays(context.scratch / f"{block.path}.groups").values()
+    times = to_numpy(stored)
+    return ids, times if block.last_time is None else np.append(times[:-1], block.last_time)
 
 
 def summarize(context: Context, origin: Origin, path: str, tokens: Tokens) -> TokenizedBlock:

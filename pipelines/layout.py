@@ -1,17 +1,15 @@
 """Where each block stands in the corpus: its documents' numbers, its lines, and what it borders on."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
 from gramloom.arrays import Array
 from gramloom.pipelines.blocks import TokenizedBlock
 from gramloom.pipelines.context import Context
+from gramloom.pipelines.rejected import first_lines, total_dropped
 from gramloom.reading.batches import origins
-from gramloom.reading.reader import too_many_bad
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.manifest import Dropped
 
@@ -50,15 +48,8 @@ def lay_out(context: Context, blocks: Sequence[TokenizedBlock]) -> Layout:
     """Also refuses a corpus with too many bad records, or with no words."""
     placed_blocks = _number(blocks)
     _add_margins(context, placed_blocks)
-    dropped, records, allowed = Dropped(), 0, context.settings.max_bad_records
-    for placed in placed_blocks:
-        origin = placed.block.origin
-        dropped += origin.dropped
-        records += placed.block.texts - origin.continues - origin.fillers
-        if origin.first_bad and dropped.bad_records > allowed:
-            row, reason = origin.first_bad
-            files, lines = placed.origins(np.array([row]))
-            raise too_many_bad(f"{files[0].as_py()}, line {lines[0]}", reason, allowed)
+    dropped = total_dropped(context, [block.origin for block in blocks])
+    records = sum(block.texts - block.origin.continues - block.origin.fillers for block in blocks)
     if not (tokens := sum(block.tokens for block in blocks)):
         raise _no_words(context, blocks)
     documents = placed_blocks[-1].first_document + blocks[-1].documents
@@ -78,21 +69,17 @@ def _no_words(context: Context, blocks: Sequence[TokenizedBlock]) -> InputError:
 
 def _number(blocks: Sequence[TokenizedBlock]) -> list[PlacedBlock]:
     placed_blocks: list[PlacedBlock] = []
-    lines_read = Counter[str]()
+    lines = first_lines([block.origin for block in blocks])
     documents = 0
     open_length = 0  # The tokens so far of the line that the last block left open.
     for number, block in enumerate(blocks):
-        first_file = block.origin.files[0][0]
-        if block.origin.continues:
-            lines_read[first_file] -= 1
-        placed = PlacedBlock(number, block, lines_read[first_file] + 1, documents)
+        placed = PlacedBlock(number, block, lines[number], documents)
         if block.head and block.head.length and open_length:
             placed.first_document, placed.offset = documents - 1, open_length
         if not (block.head and block.tail and block.texts == 1):  # Else the line runs through it.
             open_length = 0
         if block.tail:
             open_length += block.tail.length
-        lines_read.update(dict(block.origin.files))
         documents = placed.first_document + block.documents
         placed_blocks.append(placed)
     return placed_blocks

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import apache_beam as beam
 
-from gramloom.pipelines.blocks import Blocks
+from gramloom.pipelines.batches import StoredBatches
+from gramloom.pipelines.events.sort import GroupEvents
 from gramloom.pipelines.ngrams.estimate import EstimateUnigrams
 from gramloom.pipelines.running.restart import Claimed
 from gramloom.pipelines.stages import Outcome, Stage, step
@@ -20,24 +21,29 @@ S = TypeVar("S")
 
 
 def write_manifest(
-    claimed: Claimed, blocks: Stage[Blocks], stages: Sequence[Stage[Outcome]]
+    claimed: Claimed, first: Stage[StoredBatches], stages: Sequence[Stage[Outcome]]
 ) -> beam.PTransform:
-    return step(claimed.context, partial(_finish, claimed, blocks, stages), str)
+    return step(claimed.context, partial(_finish, claimed, first, stages), str)
 
 
 def _finish(
-    claimed: Claimed, blocks: Stage[Blocks], stages: Sequence[Stage[Outcome]], _: object
+    claimed: Claimed, first: Stage[StoredBatches], stages: Sequence[Stage[Outcome]], _: object
 ) -> list[str]:
     context, tokenizer = claimed.context, claimed.tokenizer
     vocabulary = _find(stages, BuildVocabulary).outcome()
     if vocabulary.ready_made:  # Queries must not be changed where the corpus was not.
         tokenizer = tokenizer.model_copy(update={"name": "whitespace", "split_sentences": False})
+    dropped, events = vocabulary.dropped + Dropped(hidden_files=claimed.hidden_files), None
+    if context.settings.item_field:
+        grouped = _find(stages, GroupEvents).outcome()
+        dropped, events = dropped + grouped.dropped, grouped.totals
     manifest = DatasetManifest(
         settings=context.settings,
         tokenizer=tokenizer,
-        inputs=claimed.inputs or [_as_input(blocks.outcome())],
+        inputs=claimed.inputs or [_as_input(first.outcome())],
         totals=vocabulary.totals,
-        dropped=vocabulary.dropped + Dropped(hidden_files=claimed.hidden_files),
+        dropped=dropped,
+        events=events,
         sample=vocabulary.sample,
         discounts=_find(stages, EstimateUnigrams).outcome().discounts,
         tables=by_table(shard for stage in stages for shard in stage.outcome().shards),
@@ -49,7 +55,7 @@ def _find(stages: Sequence[object], type_: type[S]) -> S:
     return next(stage for stage in stages if isinstance(stage, type_))
 
 
-def _as_input(blocks: Blocks) -> InputFile:
+def _as_input(batches: StoredBatches) -> InputFile:
     """A `PCollection` cannot be known before it is read, so no later run finds this up to date."""
-    checksum = digest([block.origin.digest for block in blocks.blocks])
+    checksum = digest([block.origin.digest for block in batches.blocks])
     return InputFile(path=SOURCE, size=0, modified_ns=None, checksum=checksum)

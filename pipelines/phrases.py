@@ -149,7 +149,7 @@ class JoinPhrases(MapStage[tuple[int, TokenizedBlock], TokenizedBlock, Blocks]):
     def work(self, item: tuple[int, TokenizedBlock]) -> TokenizedBlock:
         number, block = item
         tokens = join_phrases(load_tokens(self.context, block.path), _load_phrases(self.phrases))
-        path = (self.folder / str(number)).path.removeprefix(f"{self.context.scratch.path}/")
+        path = self.scratch_path(number)
         save_tokens(self.context, path, tokens)
         self.advance(block.tokens)
         return summarize(self.context, block.origin, path, tokens)

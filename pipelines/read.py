@@ -1,7 +1,7 @@
 """Getting texts into batches: from files, or from the elements of any `PCollection`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,7 @@ from gramloom.reading.reader import Reader
 from gramloom.reading.records import Batcher, RowBatcher, TextBatch
 from gramloom.reading.splits import Split, plan_splits, split_size
 from gramloom.schemas.errors import SettingsError, system_errors
-from gramloom.schemas.settings import CorpusSettings, PrepareSettings
+from gramloom.schemas.settings import CorpusSettings, EventFieldSettings, PrepareSettings
 from gramloom.schemas.signatures import takes
 from gramloom.storage.locations import Location, PathLike
 
@@ -35,17 +35,18 @@ class ReadCorpus(beam.PTransform):  # type: ignore[misc]
     """Reads files, folders or globs, in every format that `gramloom prepare` reads.
 
     Output: `TextBatch`, a few megabytes of records. Iterating over one gives its texts, so
-    `ReadCorpus(...) | beam.FlatMap(list)` is a `PCollection` of strings.
+    `ReadCorpus(...) | beam.FlatMap(list)` is a `PCollection` of strings. With `group_field` and
+    `item_field`, it gives a dict for each event.
     """
 
-    @takes(CorpusSettings)
+    @takes(EventFieldSettings)
     def __init__(
         self, inputs: PathLike | Iterable[PathLike], **settings: "Unpack[CorpusKeywords]"
     ) -> None:
         paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
         if not paths:
             raise SettingsError("name at least one input file, folder or glob")
-        chosen = CorpusSettings.parse(settings)
+        chosen = EventFieldSettings.parse(settings)
         with system_errors():
             self._set_up(CorpusReader(find_inputs(paths, []), chosen))
 
@@ -93,16 +94,17 @@ class CorpusReader:
     def splits(self) -> list[Split]:
         return plan_splits(self.corpus.sources, self.settings)
 
-    def added_to(self, settings: PrepareSettings, out: Location) -> PrepareSettings:
+    def added_to(self, given: Mapping[str, Any], out: Location) -> PrepareSettings:
         """The settings of a dataset that is made from this reader's records in `out`."""
         for source in self.corpus.sources:
             if str(source.location).startswith(f"{out}/"):
                 raise SettingsError(f"the input {source.location} lies inside {out}")
-        for name in settings.model_fields_set & CorpusSettings.model_fields.keys():
+        own = {name: getattr(self.settings, name) for name in self.settings.model_fields_set}
+        settings = PrepareSettings.parse({**own, **given})
+        for name in given.keys() & EventFieldSettings.model_fields.keys():
             if getattr(settings, name) != getattr(self.settings, name):
                 raise SettingsError(f"{name} is a setting of ReadCorpus: give it there")
-        parts = (self.settings, settings)
-        return PrepareSettings.parse({n: getattr(p, n) for p in parts for n in p.model_fields_set})
+        return settings
 
     def read(self, number: int) -> Iterator[TextBatch]:
         reader = Reader(

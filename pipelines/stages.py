@@ -84,6 +84,10 @@ class Stage(Generic[Out]):
     def outcome_file(self) -> Location:
         return self.folder / "outcome"
 
+    def scratch_path(self, name: object) -> str:
+        """A name in the stage's folder, as a path below the scratch folder."""
+        return (self.folder / str(name)).path.removeprefix(f"{self.context.scratch.path}/")
+
     def conclude(self, results: list[Any]) -> Out:
         """Runs on one worker, with the results of the stage's tasks in order."""
         raise NotImplementedError

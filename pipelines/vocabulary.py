@@ -14,6 +14,7 @@ from gramloom.pipelines.word_counts import KeyTotals, WordCounting
 from gramloom.sampling.probabilities import sample_threshold, sampling_tables
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.manifest import Dropped, Totals
+from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.tables import FIRST_WORD, RESERVED, VOCABULARY
 from gramloom.storage.shards import read_shard, write_table
 
@@ -41,7 +42,7 @@ class BuildVocabulary(WordCounting[VocabularyOutcome]):
         words = self.commonest(results, layout.tokens)
         counts = to_numpy(words["count"])
         trained = counts[counts >= settings.min_count]
-        _require_two_words(words, len(trained), settings.min_count)
+        _require_two_words(words, len(trained), settings)
 
         sample = sample_threshold(trained, settings)
         unknown = layout.tokens - int(counts.sum())
@@ -76,15 +77,17 @@ def load_vocabulary(stage: BuildVocabulary) -> Vocabulary:
     return Vocabulary(pa.concat_tables(parts).combine_chunks(), outcome.totals)
 
 
-def _require_two_words(words: pa.Table, trained: int, min_count: int) -> None:
+def _require_two_words(words: pa.Table, trained: int, settings: PrepareSettings) -> None:
+    word, text = ("item", "events") if settings.events else ("word", "text")
     if len(words) < 2:
-        found = "1 distinct word" if len(words) else "0 distinct words"
+        found = f"1 distinct {word}" if len(words) else f"0 distinct {word}s"
+        flag = "--item-field" if settings.events else "--tokenizer"
         raise InputError(
-            f"the input has {found}, and at least 2 are needed; give it more varied text, "
-            "or check --tokenizer"
+            f"the input has {found}, and at least 2 are needed; give it more varied {text}, "
+            f"or check {flag}"
         )
     if trained < 2:
         raise InputError(
-            f"fewer than 2 words occur {min_count} times or more; give it more text, "
+            f"fewer than 2 {word}s occur {settings.min_count} times or more; give it more {text}, "
             f"or lower --min-count to {words['count'][1]}"
         )

@@ -144,7 +144,9 @@ class WordCounting(ShuffleStage[TokenizedBlock, StringCounts, KeyTotals, Out]):
 
     def receive(self, key: int, rows: StringCounts, keys: int) -> KeyTotals:
         tokens = pc.sum(rows.rows["count"]).as_py()
-        words = rows.rows.filter(pc.not_equal(rows.rows["token"], RESERVED[UNKNOWN]))
+        words = rows.rows
+        if not self.context.settings.events:  # In a text it marks a word that is already unknown.
+            words = words.filter(pc.not_equal(words["token"], RESERVED[UNKNOWN]))
         likely = min(len(words), 1 + 2 * self.context.settings.max_vocab // keys)
         if likely < len(words):
             words = words.take(pc.sort_indices(words, _BY_RANK))

@@ -61,6 +61,11 @@ class Dropped(Record):
     marker_tokens: int = 0
     blank_tokens: int = 0
     hidden_files: int = 0
+    events_without_group: int = 0
+    events_without_item: int = 0
+    events_without_time: int = 0
+    repeated_items: int = 0  # Within a basket.
+    items_past_basket_limit: int = 0
 
     def __add__(self, other: "Dropped") -> "Dropped":
         return Dropped(**{name: count + getattr(other, name) for name, count in self})
@@ -74,6 +79,16 @@ class Totals(Record):
     trained_words: int
     unknown_tokens: int
     words_over_max_vocab: int
+
+
+class EventTotals(Record):
+    """Of a log's rows, before they are cut into sessions or reduced to baskets."""
+
+    events: int  # Those with a group, an item and, if it was asked for, a time.
+    largest_group: int  # Its events.
+    largest_group_id: str
+    first_time: str | None  # ISO text. None if the times are no dates.
+    last_time: str | None
 
 
 class Discounts(Record):
@@ -205,6 +220,7 @@ class DatasetManifest(Manifest):
     inputs: list[InputFile]
     totals: Totals
     dropped: Dropped
+    events: EventTotals | None = None
     sample: float
     discounts: list[Discounts]
 

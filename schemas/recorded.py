@@ -47,6 +47,12 @@ ADDED: Mapping[str, Any] = {
     "keep_case": False,
     "lists": "auto",
     "csv_escape": "quote",
+    "group_field": None,
+    "item_field": None,
+    "time_field": None,
+    "time_unit": "auto",
+    "session_gap": None,
+    "baskets": False,
 }
 """Each setting added since 0.1, with the JSON value under which gramloom works as it did without it.
 

@@ -50,6 +50,7 @@ SEQUENCES = Table(
 )
 HELD_OUT = Table("held-out", SEQUENCES.schema)
 DOCUMENTS = Table("documents", _schema(document=pa.int64(), document_id=pa.string()))
+GROUPS = Table("groups", _schema(document=pa.int64(), time=pa.int64()))
 TRIPLES = Table(
     "triples",
     _schema(

@@ -20,6 +20,12 @@ def random_bits(key: np.uint64, counter: int) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
+def scrambled(keys: Array) -> Array:
+    """The first output of each key's stream, for NumPy's arrays."""
+    bits: Array = random_bits.py_func(keys, 0)  # type: ignore[attr-defined]
+    return bits
+
+
 @step
 def below(bits: np.uint64, limit: int) -> int:
     """A whole number under `limit`, from the low half of `bits`."""

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from gramloom.arrays import Array, Ragged, read_only, to_numpy
 from gramloom.jit import kernel, step
+from gramloom.sampling.baskets import shuffled_rows
 from gramloom.sampling.random import alias_table, below, draw_from, random_bits
 from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.tables import FIRST_WORD, IDS, TRIPLES
@@ -74,6 +75,14 @@ class Sampler:
         # Out of 2**31. The last entry, a 0, stands for every word under the minimum count.
         self.keep = np.append(np.round(keep[:end] * 2.0**31), 0).astype(np.uint32)
 
+    def arranged(self, sequences: Sequences, draw: int, keys: Array | None = None) -> Sequences:
+        """The rows in the order that this draw sees: as they are, unless they are baskets."""
+        if not self.settings.baskets:
+            return sequences
+        keys = sequences.document if keys is None else read_only(keys)
+        items = shuffled_rows(sequences.tokens, keys, np.uint64(self.settings.seed), draw)
+        return sequences._replace(tokens=Ragged(sequences.tokens.offsets, read_only(items)))
+
     def draw(
         self, sequences: Sequences, draw: int, *, noise: int = 1, keys: Array | None = None
     ) -> Triples:
@@ -81,7 +90,7 @@ class Sampler:
 
         `keys`, one for each row, take the place of the document numbers in the random choices.
         """
-        settings = self.settings
+        settings, sequences = self.settings, self.arranged(sequences, draw, keys)
         keyed = sequences if keys is None else sequences._replace(document=read_only(keys))
         words, bits, bounds = _subsample(keyed, self.keep, np.uint64(settings.seed), draw)
         document, positions, starts, *context = _windows(

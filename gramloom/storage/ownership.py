@@ -14,6 +14,7 @@ _TABLE_FOLDERS = (
     "vocabulary",
     "sequences",
     "documents",
+    "groups",
     "triples",
     "ngrams",
     "rejected",

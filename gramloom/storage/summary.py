@@ -27,11 +27,7 @@ def headline(folder: Folder[Manifest]) -> Iterator[str]:
     manifest = folder.manifest
     if isinstance(manifest, DatasetManifest):
         totals = manifest.totals
-        yield (
-            f"dataset {folder.location}: {totals.documents:,} documents, {totals.tokens:,} tokens, "
-            f"{totals.words:,} words ({totals.trained_words:,} to train), "
-            f"n-grams to order {manifest.settings.order}"
-        )
+        yield f"dataset {folder.location}: {_contents(manifest)}"
         if dropped := [f"{n:,} {name.replace('_', ' ')}" for name, n in manifest.dropped if n]:
             yield f"  left out: {', '.join(dropped)}"
         if totals.words_over_max_vocab:
@@ -60,6 +56,8 @@ def describe(folder: Folder[Manifest]) -> Iterator[str]:
     yield f"  settings: {' '.join(settings)}"
     if isinstance(manifest, DatasetManifest):
         yield "  input: {files:,} files, {bytes:,} bytes".format(**summary["inputs"])
+        if events := manifest.events:
+            yield f"  largest group: {events.largest_group_id!r}, of {events.largest_group:,} events"
         yield f"  subsampling threshold: {manifest.sample:.3g}"
         for entry in manifest.discounts:
             yield "  order {} discounts: {:.4f} {:.4f} {:.4f}".format(entry.order, *entry.values)
@@ -69,6 +67,23 @@ def describe(folder: Folder[Manifest]) -> Iterator[str]:
             yield f"  epoch {number}: {epoch.losses(manifest.settings)}, {epoch.seconds:.1f} s"
     for name, table in summary["tables"].items():
         yield "  {:<17}{rows:>15,} rows{shards:>7,} shards{bytes:>17,} bytes".format(name, **table)
+
+
+def _contents(manifest: DatasetManifest) -> str:
+    totals, settings = manifest.totals, manifest.settings
+    if not settings.events:
+        return (
+            f"{totals.documents:,} documents, {totals.tokens:,} tokens, {totals.words:,} words "
+            f"({totals.trained_words:,} to train), n-grams to order {settings.order}"
+        )
+    groups = "baskets" if settings.baskets else "sessions" if settings.session_gap else "groups"
+    line = (
+        f"{totals.documents:,} {groups}, {totals.tokens:,} events, {totals.words:,} items "
+        f"({totals.trained_words:,} to train)"
+    )
+    if manifest.events and manifest.events.first_time:
+        line += f", from {manifest.events.first_time} to {manifest.events.last_time}"
+    return line
 
 
 def _size(manifest: Manifest, table: str) -> int:

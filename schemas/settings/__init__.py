@@ -5,6 +5,7 @@ manifest, and changing it never makes a finished output stale.
 """
 
 from gramloom.schemas.settings.base import FilePath, Settings, listed
+from gramloom.schemas.settings.events import EventFieldSettings, EventSettings
 from gramloom.schemas.settings.preparing import PrepareSettings
 from gramloom.schemas.settings.reading import CorpusSettings, ReadSettings
 from gramloom.schemas.settings.tokenizing import TokenizeSettings
@@ -12,6 +13,8 @@ from gramloom.schemas.settings.training import RunSettings, TrainSettings, usual
 
 __all__ = [
     "CorpusSettings",
+    "EventFieldSettings",
+    "EventSettings",
     "FilePath",
     "PrepareSettings",
     "ReadSettings",

@@ -10,11 +10,24 @@ from pydantic import (
 )
 
 from gramloom.schemas.settings.base import FilePath, SharedSettings, listed
+from gramloom.schemas.settings.events import EventSettings
 from gramloom.schemas.settings.tokenizing import MAX_ORDER, TokenizeSettings
 
+EVENT_DEFAULTS = {
+    "tokenizer": "whitespace",
+    "order": 1,
+    "min_count": 1,
+    "negatives": 15,
+    "sample": 0.0,
+    "draws": 0,
+}
+"""These take the place of the usual defaults where the tokens are items."""
 
-class PrepareSettings(TokenizeSettings, SharedSettings):
-    """How text becomes a dataset."""
+_FOR_WORDS = ("keep_case", "user_dict", "split_sentences", "phrases")
+
+
+class PrepareSettings(EventSettings, TokenizeSettings, SharedSettings):
+    """How text or events become a dataset."""
 
     phrases: int = Field(
         0, ge=0, le=4, description="Passes that join collocations, as in `new_york`."
@@ -74,6 +87,20 @@ class PrepareSettings(TokenizeSettings, SharedSettings):
     def pruning(self, order: int) -> int:
         """N-grams of this order are dropped if they were seen at most this often."""
         return self.prune[:order][-1] if self.prune else 0
+
+    @model_validator(mode="after")
+    def _suit_events(self) -> Self:
+        if not self.events:
+            return self
+        for name in EVENT_DEFAULTS.keys() - self.model_fields_set:
+            self.__dict__[name] = EVENT_DEFAULTS[name]  # Assigning would record it as given.
+        for_words = [name for name in _FOR_WORDS if getattr(self, name)]
+        if for_words or self.tokenizer != "whitespace":
+            flag = for_words[0].replace("_", "-") if for_words else "tokenizer"
+            raise ValueError(f"--{flag} is for words, and the ids of items stay as they are")
+        if self.baskets and self.order > 1:
+            raise ValueError("--baskets have no order, and so no n-grams; leave out --order")
+        return self
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

@@ -1,0 +1,155 @@
+"""Planning the sort of all events by their group's hash, their time and their place in the input.
+
+Equal ranges of hashes make equal partitions, unless one group is huge. A sample of the events finds
+such a group, and gives further borders inside it, so that no task holds more than its share.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramloom.arrays import Array, ranges, to_numpy
+from gramloom.pipelines import scratch
+from gramloom.pipelines.context import once_per_process
+from gramloom.pipelines.events.store import (
+    SAMPLES_PER_PARTITION,
+    EventBatch,
+    StoreEvents,
+    partition_events,
+)
+from gramloom.pipelines.events.times import Clock, choose_clock
+from gramloom.pipelines.rejected import first_lines, total_dropped, write_rejected
+from gramloom.pipelines.stages import Outcome, Stage
+from gramloom.schemas.errors import InputError
+from gramloom.schemas.manifest import Dropped
+
+_EARLIEST = np.iinfo(np.int64).min
+
+
+class SortKeys(NamedTuple):
+    """A column for each part of the key."""
+
+    hashes: Array
+    times: Array
+    places: Array
+
+    def take(self, rows: Array) -> "SortKeys":
+        return SortKeys(*(column[rows] for column in self))
+
+    def sorted(self) -> "SortKeys":
+        return self.take(np.lexsort(self[::-1]))
+
+    def partitions(self, borders: "SortKeys") -> Array:
+        """How many of the sorted `borders` are at or below each key."""
+        low, high = (borders.hashes.searchsorted(self.hashes, side) for side in ("left", "right"))
+        while len(rows := np.flatnonzero(low < high)):  # A search among the borders inside a group.
+            middle = (low[rows] + high[rows]) // 2
+            times, border_times = self.times[rows], borders.times[middle]
+            is_past = np.where(
+                times == border_times,
+                self.places[rows] >= borders.places[middle],
+                times > border_times,
+            )
+            low[rows[is_past]], high[rows[~is_past]] = middle[is_past] + 1, middle[~is_past]
+        partitions: Array = low
+        return partitions
+
+
+class PlacedBatch(NamedTuple):
+    batch: EventBatch
+    events_before: int
+
+    def keys(self, hashes: Array, times: Array, places: Array, clock: Clock) -> SortKeys:
+        """Some of the batch's events, in the terms of the whole input."""
+        if not self.batch.is_in_order:
+            return SortKeys(hashes, clock.ticks(times), places)
+        places = places + self.events_before
+        return SortKeys(hashes, clock.ticks(times) if self.batch.times else places, places)
+
+
+class SortPlan(Outcome):
+    clock: Clock
+    dropped: Dropped
+    events: int
+    first_time: str | None = None
+    last_time: str | None = None
+
+
+@dataclass(frozen=True)
+class PlanSort(Stage[SortPlan]):
+    """Also refuses bad input, and writes the `rejected` table."""
+
+    batches: StoreEvents
+    title = "plan groups"
+    outcome_type = SortPlan
+
+    def placed_batches(self) -> list[PlacedBatch]:
+        placed, events = [], 0
+        for batch in self.batches.outcome().blocks:
+            placed.append(PlacedBatch(batch, events))
+            events += batch.events
+        return placed
+
+    def conclude(self, results: list[Any]) -> SortPlan:
+        context, placed = self.context, self.placed_batches()
+        origins = [each.batch.origin for each in placed]
+        dropped = total_dropped(context, origins)
+        if not (events := sum(each.batch.events for each in placed)):
+            left_out = [f"{count:,} {name.replace('_', ' ')}" for name, count in dropped if count]
+            raise InputError(f"the input has no events: {', '.join(left_out) or 'it has no rows'}")
+        time_ranges = [each.batch.times for each in placed if each.batch.times]
+        clock = choose_clock(time_ranges, context.settings) if time_ranges else Clock()
+        ranges_of_hashes = -(-events // partition_events(context))
+        borders = choose_borders(_sample(placed, clock), ranges_of_hashes)
+        scratch.save_arrays(self.folder / "borders", borders._asdict())
+        lines = zip(origins, first_lines(origins), strict=True)
+        return SortPlan(
+            shards=[
+                write_rejected(context, origin, line, number)
+                for number, (origin, line) in enumerate(lines)
+                if origin.first_bad
+            ],
+            clock=clock,
+            dropped=dropped,
+            events=events,
+            first_time=clock.shown(min((each.least for each in time_ranges), default=0)),
+            last_time=clock.shown(max((each.most for each in time_ranges), default=0)),
+        )
+
+
+@once_per_process
+def load_plan(stage: PlanSort) -> tuple[Clock, SortKeys]:
+    """The clock, and the borders."""
+    borders = scratch.load_arrays(stage.folder / "borders")
+    return stage.outcome().clock, SortKeys(*map(to_numpy, borders.values()))
+
+
+def choose_borders(sample: SortKeys, ranges_of_hashes: int) -> SortKeys:
+    """A group is cut after each half partition's worth of it, if it has at least that much more."""
+    step = SAMPLES_PER_PARTITION // 2
+    sample = sample.sorted()
+    _, starts, sizes = np.unique(sample.hashes, return_index=True, return_counts=True)
+    cuts = np.maximum(sizes // step - 1, 0)
+    inside = sample.take(np.repeat(starts, cuts) + step * ranges(np.ones_like(cuts), cuts))
+    hashes = np.array(
+        [(n << 64) // ranges_of_hashes for n in range(1, ranges_of_hashes)], np.uint64
+    )
+    between = SortKeys(hashes, *np.full((2, len(hashes)), _EARLIEST))
+    return _joined([inside, between]).sorted()
+
+
+def _sample(placed: Sequence[PlacedBatch], clock: Clock) -> SortKeys:
+    parts = [SortKeys(np.empty(0, np.uint64), *np.empty((2, 0), np.int64))]
+    for each in placed:
+        if each.batch.sample:
+            hashes, times, places = zip(*each.batch.sample, strict=True)
+            parts.append(
+                each.keys(np.array(hashes, np.uint64), np.array(times), np.array(places), clock)
+            )
+    return _joined(parts)
+
+
+def _joined(parts: Sequence[SortKeys]) -> SortKeys:
+    return SortKeys(*map(np.concatenate, zip(*parts, strict=True)))
