@@ -32,7 +32,7 @@ def _finish(
     context, tokenizer = claimed.context, claimed.tokenizer
     vocabulary = _find(stages, BuildVocabulary).outcome()
     if vocabulary.ready_made:  # Queries must not be changed where the corpus was not.
-        tokenizer = tokenizer.model_copy(update={"name": "whitespace", "split_sentences": False})
+        tokenizer = tokenizer.for_ready_made_tokens()
     dropped, events = vocabulary.dropped + Dropped(hidden_files=claimed.hidden_files), None
     if context.settings.item_field:
         grouped = _find(stages, GroupEvents).outcome()

@@ -137,7 +137,7 @@ class Recipe(NamedTuple):
                 for file in self.inputs
             ]
         if spec := self.tokenizer:
-            values["tokenizer_spec"] = spec.rules, spec.user_words, spec.abbreviations
+            values["tokenizer_spec"] = spec.contents()
         return digest(values)
 
     def changes(self, wanted: "Recipe") -> list[str]:

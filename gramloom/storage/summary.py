@@ -11,7 +11,8 @@ from gramloom.storage.folders import Folder
 def summarize(folder: Folder[Manifest]) -> dict[str, Any]:
     """The manifest as JSON values, with its lists of files boiled down to totals."""
     manifest = folder.manifest
-    summary = {"path": str(folder.location)} | manifest.model_dump(mode="json", exclude={"tables"})
+    bulk: dict[str, Any] = {"tables": True, "tokenizer": {"file": {"compressed"}}}
+    summary = {"path": str(folder.location)} | manifest.model_dump(mode="json", exclude=bulk)
     if isinstance(manifest, DatasetManifest):
         files = manifest.inputs
         summary["inputs"] = {"files": len(files), "bytes": sum(file.size for file in files)}

@@ -108,6 +108,11 @@ class PrepareSettings(EventSettings, TokenizeSettings, SharedSettings):
             raise ValueError(
                 f"--prune takes at most {self.order} thresholds, and they must not fall"
             )
+        if self.phrases and self.has_subword_units:
+            raise ValueError(
+                "--phrases joins words, so it cannot go with --tokenizer characters or a "
+                "tokenizer file"
+            )
         if self.phrase_score == "npmi" and not -1 <= (self.phrase_threshold or 0) < 1:
             raise ValueError(
                 "--phrase-threshold must be from -1 to under 1 for --phrase-score npmi"
