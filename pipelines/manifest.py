@@ -11,6 +11,7 @@ from gramloom.pipelines.events.sort import GroupEvents
 from gramloom.pipelines.ngrams.estimate import EstimateUnigrams
 from gramloom.pipelines.running.restart import Claimed
 from gramloom.pipelines.stages import Outcome, Stage, step
+from gramloom.pipelines.tokenize import VERBATIM
 from gramloom.pipelines.vocabulary import BuildVocabulary
 from gramloom.reading.records import SOURCE
 from gramloom.schemas.manifest import DatasetManifest, Dropped, InputFile, by_table
@@ -32,7 +33,7 @@ def _finish(
     context, tokenizer = claimed.context, claimed.tokenizer
     vocabulary = _find(stages, BuildVocabulary).outcome()
     if vocabulary.ready_made:  # Queries must not be changed where the corpus was not.
-        tokenizer = tokenizer.for_ready_made_tokens()
+        tokenizer = VERBATIM if context.settings.baskets else tokenizer.for_ready_made_tokens()
     dropped, events = vocabulary.dropped + Dropped(hidden_files=claimed.hidden_files), None
     if context.settings.item_field:
         grouped = _find(stages, GroupEvents).outcome()

@@ -36,6 +36,10 @@ if TYPE_CHECKING:
     from gramloom.schemas.keywords import TokenizeKeywords
 
 
+VERBATIM = TokenizerSpec(name="verbatim")
+"""For baskets that come as lists, whose ids may hold anything."""
+
+
 class Tokenize(beam.PTransform):  # type: ignore[misc]
     """Cuts texts into tokens, as `Prepare` does.
 
@@ -84,7 +88,9 @@ class StoreBlocks(StoreBatches[_TokenizedBatches]):
         digest = digest_of([batch.texts, *records.values()])
         path = f"blocks/{digest}"
         tokens = self._kept(path)
+        is_lists = pa.types.is_list(batch.texts.type)
         if tokens is None:
+            spec = VERBATIM if is_lists and context.settings.baskets else spec
             tokens = Tokenizer(spec).encode(batch.texts)
             save_tokens(context, path, tokens)
         if records:
@@ -93,7 +99,7 @@ class StoreBlocks(StoreBatches[_TokenizedBatches]):
             digest=digest,
             files=texts.files,
             fillers=len(batch.fillers),
-            ready_made=pa.types.is_list(batch.texts.type),
+            ready_made=is_lists,
             continues=batch.continues,
             open_ended=batch.open_ended,
             dropped=tokens.dropped + Dropped(bad_records=len(batch.bad)),

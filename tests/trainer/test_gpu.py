@@ -12,6 +12,7 @@ from gramloom import Embeddings
 from gramloom.trainer import devices, embedding
 from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.gpu import feed
+from gramloom.trainer.gpu.check import check_draws
 from gramloom.trainer.gpu.device import TorchDevice
 from gramloom.trainer.gpu.step import Rows, plain_step
 from gramloom.trainer.gpu.tiles import TRIPLES
@@ -88,13 +89,14 @@ def test_the_kernel_compiles_for_real_gpus_as_it_must(monkeypatch):
         assert adds_four_at_once == str(target == "sm_90")
 
 
-@pytest.mark.parametrize("room", [0, 30_000, 2**30])
+@pytest.mark.parametrize(
+    ("room", "baskets"), [(0, False), (30_000, False), (2**30, False), (2**30, True)]
+)
 @pytest.mark.triton
-def test_the_device_draws_the_stored_triples(prepare, room):
+def test_the_device_draws_the_stored_triples(prepare, room, baskets):
     text = zipf(1500, 3000, length=(1, 30))
-    stored, drawn = (
-        TrainingCorpus(prepare(text, sample=0.002, order=1, draws=n, seed=7)) for n in (2, 0)
-    )
+    settings = {"sample": 0.002, "order": 1, "seed": 7, "baskets": baskets}
+    stored, drawn = (TrainingCorpus(prepare(text, draws=n, **settings)) for n in (2, 0))
     feeds = [feed.DrawingFeed(corpus, CPU, 2, room) for corpus in (stored, drawn)]
     for epoch in (0, 1):
         schedule = [ScheduledBlock(epoch, block, (1, 1)) for block in stored.blocks[::-1]]
@@ -102,6 +104,8 @@ def test_the_device_draws_the_stored_triples(prepare, room):
         for name in ("center", "document", "left", "right", "active"):
             assert torch.equal(getattr(ours, name), getattr(theirs, name))
         assert 0.85 < (ours.negative == theirs.negative).float().mean() < 1
+    if baskets:
+        check_draws(drawn.sampler, drawn.rows, CPU)
 
 
 @pytest.fixture

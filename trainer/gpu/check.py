@@ -40,7 +40,9 @@ def check_draws(sampler: Sampler, word_rows: int, device: torch.device) -> None:
     sequences = Sequences(numbers, numbers, no_margin, tokens, no_margin)
     triples = sampler.draw(sequences, 0)
     wanted = Stream.of(triples, np.zeros(len(triples.center), bool), device)
-    on_device = moved(Lines.of(sequences, np.zeros(lines, bool), device), device)
+    on_device = moved(
+        Lines.of(sampler.arranged(sequences, 0), np.zeros(lines, bool), device), device
+    )
     require_same_draw(DeviceSampler(sampler, device).draw(on_device, 0), wanted)
 
 

@@ -1,6 +1,7 @@
 """Getting each batch of blocks onto the device as a stream of triples."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 import torch
@@ -42,7 +43,8 @@ class Feed:
 class DrawingFeed(Feed):
     """Epochs that are not stored are drawn on the GPU.
 
-    Sequences stay there while they fit in `room` bytes; the rest are read again for each epoch.
+    Sequences stay there while they fit in `room` bytes; the rest are read again for each epoch,
+    as are baskets, whose items have another order each time.
     """
 
     def __init__(
@@ -51,7 +53,8 @@ class DrawingFeed(Feed):
         from gramloom.trainer.gpu.draw import DeviceSampler  # It needs Triton.
 
         super().__init__(corpus, device, threads)
-        self._sampler, self._room = DeviceSampler(corpus.sampler, device), room
+        self._sampler = DeviceSampler(corpus.sampler, device)
+        self._room = 0 if corpus.sampler.settings.baskets else room
         self._resident: dict[Block, Lines] = {}
 
     def _stream(self, blocks: list[Block], epoch: int) -> Stream:
@@ -59,15 +62,14 @@ class DrawingFeed(Feed):
             return super()._stream(blocks, epoch)
         missing = [block for block in blocks if block not in self._resident]
         arrived = {}
-        for block, lines in zip(
-            missing, map_ahead(self._read, missing, self._threads), strict=True
-        ):
+        read = map_ahead(partial(self._read, epoch=epoch), missing, self._threads)
+        for block, lines in zip(missing, read, strict=True):
             arrived[block] = moved(lines, self._device)
             if (size := sum(tensor.nbytes for tensor in lines)) <= self._room:
                 self._resident[block], self._room = arrived[block], self._room - size
         parts = [arrived.get(block) or self._resident[block] for block in blocks]
         return self._sampler.draw(joined(parts), epoch)
 
-    def _read(self, block: Block) -> Lines:
-        sequences = self._corpus.sequences(block)
+    def _read(self, block: Block, epoch: int) -> Lines:
+        sequences = self._corpus.sampler.arranged(self._corpus.sequences(block), epoch)
         return Lines.of(sequences, self._corpus.is_held_out(sequences.document), self._device)

@@ -20,8 +20,9 @@ from gramloom.pipelines.events.baskets import MOST_ITEMS
 from gramloom.pipelines.events.sort import GroupEvents
 from gramloom.schemas import tables
 from gramloom.storage.folders import open_dataset
+from gramloom.text.tokenizer import Tokenizer
 from tests.corpora import checksums, counts, documents, spellings
-from tests.logs import FIELDS, START, as_dicts, clicks, groups, held_out_ids, last_times
+from tests.logs import FIELDS, ODD_IDS, START, as_dicts, clicks, groups, held_out_ids, last_times
 from tests.oracles.groups import sessions
 
 SMALL_PARTITIONS = {"split_size": 64 * 200}  # Of 200 events.
@@ -192,6 +193,16 @@ def test_lines_of_text_may_be_baskets(prepare):
     assert [name.rpartition(":")[2] for name in held_out_ids(dataset)] == [
         str(line) for line in range(112, 124)
     ]
+
+
+def test_lists_may_be_baskets_which_no_language_model_takes(tmp_path):
+    dataset = gramloom.prepare(
+        texts=[ODD_IDS, ODD_IDS[:2]], out=tmp_path / "d", baskets=True, min_count=1
+    )
+    assert [set(items) for items in documents(dataset)] == [set(ODD_IDS), {"007", "7"}]
+    assert list(Tokenizer.of(dataset).spellings("Red Mug")) == ["Red Mug"]
+    with pytest.raises(SettingsError, match="learns an order"):
+        gramloom.train(dataset, tmp_path / "m", model="nnlm")
 
 
 @pytest.mark.parametrize(
