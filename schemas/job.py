@@ -1,11 +1,17 @@
 """What a job file holds beside the settings of `prepare` and `train`."""
 
-from typing import Any
+import re
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gramloom.schemas.commands import LoadSettings
 from gramloom.schemas.settings import Settings
+
+DATE_FIELD = re.compile(r"(?<!\$)\{date(?::(?P<format>[^{}]*))?\}")
+"""`{date}` or `{date:%Y/%m/%d}` in an input. `${date}` is a variable of the environment."""
+
+_TIME_OF_DAY = re.compile(r"%[-_0]?[HIklMSfpTRXrsc]")
 
 
 class Gates(Settings):
@@ -22,6 +28,9 @@ class Gates(Settings):
     allow_repeated_input: bool = Field(
         False, description="Publish a run whose input is the same as an earlier run's."
     )
+    max_idle_days: int = Field(
+        7, ge=0, description="Days at the end of the window that may bring no new file."
+    )
     canaries: tuple[tuple[str, str], ...] = Field(
         (), description="Pairs that must stay neighbours."
     )
@@ -37,6 +46,7 @@ class Target(LoadSettings):
 
 class TopLevel(Settings):
     inputs: tuple[str, ...] = Field(min_length=1)
+    window_days: int = Field(1, ge=1, le=36_600, description="How many days `{date}` stands for.")
     out: str
     beam_options: tuple[str, ...] = ()
     warm_start: bool = True
@@ -45,3 +55,16 @@ class TopLevel(Settings):
     train: dict[str, Any] = Field(default_factory=dict)
     gates: dict[str, Any] = Field(default_factory=dict)
     warehouses: tuple[dict[str, Any], ...] = ()
+
+    @property
+    def dated_inputs(self) -> list[str]:
+        return [each for each in self.inputs if DATE_FIELD.search(each)]
+
+    @model_validator(mode="after")
+    def _the_window_is_of_days(self) -> Self:
+        if "window_days" in self.model_fields_set and not self.dated_inputs:
+            raise ValueError("window_days needs an input with a {date}, such as orders/{date}.csv")
+        for field in (found for each in self.inputs for found in DATE_FIELD.finditer(each)):
+            if _TIME_OF_DAY.search(field[0]):  # It would read only the files of midnight.
+                raise ValueError(f"{field[0]} is a whole day; write * in place of the time of day")
+        return self

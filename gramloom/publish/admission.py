@@ -62,7 +62,7 @@ class Admission:
         self.require_live_model(current)
         model = self._model()
         unjudged = [] if current else self._require_vacant_warehouses(model)
-        new = Candidate.of(self._run.run_id, model)
+        new = Candidate.of(self._run, model)
         verdict = self._judge(new, current)
         verdict = verdict.model_copy(
             update={
@@ -72,7 +72,7 @@ class Admission:
         )
         accepted = bool(verdict.failures) and (self._settings.accept or self._was_accepted(verdict))
         verdict = verdict.model_copy(update={"accepted": accepted})
-        self._run.checks.write(verdict.model_dump_json(indent=1).encode())
+        verdict.write(self._run.checks)
         self._report(verdict)
         if not verdict.approves:
             live = f"{current.run_id} stays live" if current else "nothing is live"
@@ -106,7 +106,7 @@ class Admission:
         if current:
             earlier = self._before(current, (*current.withdrawn, *current.history))
             published = {k: current.identities[k] for k in earlier if k in current.identities}
-        old = Candidate.of(*baseline) if baseline else None
+        old = Candidate.of(self._releases.run(baseline[0]), baseline[1]) if baseline else None
         files = [self._job.path(each) for each in self._job.gates.evaluation_files]
         return judge(new, old, published, self._job.gates, files)
 
@@ -137,6 +137,7 @@ class Admission:
 
     def _report(self, verdict: Verdict) -> None:
         summary = self._summary
+        summary.window = self._run.window()
         summary.previous, summary.drift = verdict.previous, verdict.drift
         summary.checks, summary.unjudged = verdict.checks, verdict.unjudged
         for check in verdict.checks:

@@ -14,6 +14,7 @@ from gramloom.arrays import contiguous
 from gramloom.publish.job_file import JobFile, expand
 from gramloom.publish.releases import Releases
 from gramloom.publish.runs import RunFolder
+from gramloom.publish.window import DatedInputs, days_of
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import PrepareSettings, Settings
 from gramloom.schemas.tables import EMBEDDINGS, FIRST_WORD, VOCABULARY
@@ -29,18 +30,30 @@ _SCRATCH_PART = re.compile(r"gramloom-[0-9a-f]{16}")
 def prepare(
     job: JobFile, job_file: Location, releases: Releases, run: RunFolder, overwrite: bool
 ) -> None:
-    inputs = [job.path(each.replace("{run_id}", run.run_id)) for each in job.top.inputs]
+    def resolve(path: str) -> str:
+        return job.path(path.replace("{run_id}", run.run_id))
+
+    inputs = [resolve(each) for each in job.top.inputs if each not in job.top.dated_inputs]
     given = _given(job.prepare)
     paths = ("user_dict", "abbreviations", "scratch")
     given |= {name: job.path(given[name]) for name in paths if given.get(name)}
     settings = PrepareSettings.parse(given | {"overwrite": overwrite})
     options = [expand(each.replace("{run_id}", run.run_id)) for each in job.top.beam_options]
 
+    outputs = [run.dataset, *releases.own_paths()]
+    days = days_of(job.top, run.run_id)
+    dated = DatedInputs.find(job.top.dated_inputs, days, resolve, outputs)
+    inputs += dated.paths
+
     named = [f"{Location.of(each)}/" for each in inputs]
     others = [job_file, releases.root, *_side_files(job, settings)]
     # What `inputs` names, or reaches into, is wanted even so: `out = "."` may hold the corpus.
     others = [path for path in others if not any(n.startswith(f"{path}/") for n in named)]
-    api.prepare_into(inputs, [run.dataset, *releases.own_paths(), *others], settings, options)
+    dataset = api.prepare_into(inputs, [*outputs, *others], settings, options)
+    if days:
+        dated.window(dataset.manifest.inputs).write(run.window_file)
+    else:
+        run.window_file.delete()
 
 
 def train(

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramloom.arrays import to_numpy
-from gramloom.publish.records import Check, Identity, Unjudged, Verdict
+from gramloom.publish.records import Check, Identity, Unjudged, Verdict, Window
+from gramloom.publish.runs import RunFolder
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.job import Gates
 from gramloom.schemas.manifest import ModelManifest
@@ -38,15 +39,16 @@ class Candidate:
     manifest: ModelManifest
     vectors: Embeddings
     identity: Identity
+    window: Window | None
 
     @classmethod
-    def of(cls, run_id: str, model: Model) -> "Candidate":
+    def of(cls, run: RunFolder, model: Model) -> "Candidate":
         """A corpus is known by its word counts, whatever its files' names, packing and order."""
         manifest, vectors = model.manifest, Embeddings.load(model)
         counts = to_numpy(model.read(EMBEDDINGS, ["count"])["count"]).tolist()
         word_counts = digest([vectors.tokens, counts, manifest.totals.tokens])
         identity = Identity(fingerprint=manifest.fingerprint(), word_counts=word_counts)
-        return cls(run_id, manifest, vectors, identity)
+        return cls(run.run_id, manifest, vectors, identity, run.window())
 
 
 def judge(
@@ -59,6 +61,7 @@ def judge(
     """`published` holds the runs before this one, kept or not; `old` is the last good one."""
     results = [*_canaries(new.vectors, gates), *_evaluations(new, old, gates, files)]
     if old:
+        results.append(_token_volume(new, old, gates))
         results += _totals(new.manifest, old.manifest, gates)
         results += _words(new.vectors, old.vectors, gates)
         published = {**published, old.run_id: old.identity}
@@ -66,6 +69,8 @@ def judge(
         results += [Unjudged(gate=gate, message=_NO_BASELINE) for gate in _COMPARISONS]
     if not gates.allow_repeated_input:
         results.append(_new_input(new, published))
+    if new.window:
+        results.append(_idle_days(new.window, gates))
     moved = None
     if old and new.manifest.warm_start and new.vectors.dim == old.vectors.dim:
         moved = drift(old.vectors, new.vectors)
@@ -83,6 +88,10 @@ def _new_input(new: Candidate, published: Mapping[str, Identity]) -> Check | Unj
     if not known:
         return Unjudged(gate="new_input", message=_NO_BASELINE)
     repeated = known.get(new.identity.word_counts or "")
+    # A closed day may well leave the input as it was. A window full of copies is no such case.
+    if repeated and new.window and 0 < new.window.idle_days < new.window.days - 1:
+        message = f"{new.window.last} brought nothing new, which is for `idle_days` to judge"
+        return Unjudged(gate="new_input", message=message)
     if repeated:
         message = (
             f"the input has the very same words and counts as run {repeated}'s; "
@@ -93,14 +102,26 @@ def _new_input(new: Candidate, published: Mapping[str, Identity]) -> Check | Unj
     return Check(gate="new_input", passed=not repeated, value=None, message=message)
 
 
-def _totals(new: ModelManifest, old: ModelManifest, gates: Gates) -> Iterator[Check | Unjudged]:
-    was, now = old.totals.tokens, new.totals.tokens
+def _idle_days(window: Window, gates: Gates) -> Check:
+    """A window that is fed no more still differs each night, and shrinks too slowly to be noticed."""
+    idle, limit = window.idle_days, gates.max_idle_days
+    message = f"the last {idle} of the window's days brought no new file; {limit} are allowed"
+    return Check(gate="idle_days", passed=idle <= limit, value=idle, message=message)
+
+
+def _token_volume(new: Candidate, old: Candidate, gates: Gates) -> Check:
+    was, now = old.manifest.totals.tokens, new.manifest.totals.tokens
     change, low, high = now / was - 1, -gates.max_token_drop, gates.max_token_growth
+    if new.window and old.window:  # A window that is still filling up may grow as its days do.
+        days = new.window.days_with_input / max(old.window.days_with_input, 1)
+        high = (1 + high) * max(days, 1) - 1
     message = (
         f"tokens went from {was:,} to {now:,} ({change:+.1%}); {low:+.0%} to {high:+.0%} is allowed"
     )
-    yield Check(gate="token_volume", passed=low <= change <= high, value=change, message=message)
+    return Check(gate="token_volume", passed=low <= change <= high, value=change, message=message)
 
+
+def _totals(new: ModelManifest, old: ModelManifest, gates: Gates) -> Iterator[Check | Unjudged]:
     before, after = (
         m.dropped.bad_records / (m.dropped.bad_records + m.totals.documents) for m in (old, new)
     )

@@ -13,6 +13,7 @@ from gramloom.publish.records import Current
 from gramloom.publish.records import Summary as Summary
 from gramloom.publish.releases import LostPointerError, Releases
 from gramloom.publish.run_ids import is_before
+from gramloom.publish.window import days_of
 from gramloom.schemas.commands import JobSettings
 from gramloom.schemas.errors import GateError, InputError, SettingsError, system_errors
 from gramloom.schemas.signatures import takes
@@ -85,6 +86,8 @@ class JobRun:
         status = "partial"
         if "load" in stages:  # A missing secret is better found now than after hours of training.
             check_targets(self._job)
+        if "prepare" in stages:  # So is an id that names no day, before it has a folder.
+            days_of(self._job.top, self._run.run_id)
         self._require_pointer()
         releases.upgrade()
         if stages != ("load",):
@@ -148,6 +151,7 @@ class JobRun:
         stages, overwrite = self._settings.stages, self._settings.overwrite
         if "prepare" in stages:
             building.prepare(self._job, self._file, self._releases, self._run, overwrite)
+            self._summary.window = self._run.window()
             still_ours()
         if "train" in stages:
             building.train(

@@ -1,9 +1,9 @@
-"""What a job stores (`current.json` and each run's `checks.json`), and the summary that it reports."""
+"""What a job stores (`current.json`, and a run's `window.json` and `checks.json`) and reports."""
 
 import logging
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Annotated, Any
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -97,7 +97,52 @@ class Unjudged(Record):
     message: str
 
 
-class Verdict(Record):
+class RunRecord(Record):
+    """A file in a run's folder, which repeating the run writes again."""
+
+    @classmethod
+    def read(cls, file: Location) -> Self | None:
+        """None if the file is missing or damaged."""
+        try:
+            return cls.model_validate_json(file.read().to_pybytes()) if file.is_file() else None
+        except ValidationError:
+            log.warning("%s is damaged, and is ignored", file)
+            return None
+
+    def write(self, file: Location) -> None:
+        file.write(self.model_dump_json(indent=1).encode())
+
+
+class Window(RunRecord):
+    """Stored as the run's `window.json`. A day is `missing` if any dated input had no file for it.
+
+    The last `idle_days` brought some input nothing new.
+    """
+
+    first: date
+    last: date
+    missing: list[date]
+    idle_days: int
+
+    @property
+    def days(self) -> int:
+        return (self.last - self.first).days + 1
+
+    @property
+    def days_with_input(self) -> int:
+        return self.days - len(self.missing)
+
+    def __str__(self) -> str:
+        if not self.missing:
+            return f"{self.first} to {self.last}, with files for every day"
+        latest = ", ".join(map(str, self.missing[-3:]))
+        return (
+            f"{self.first} to {self.last}, with no file for {len(self.missing)} of the days "
+            f"(most recently {latest})"
+        )
+
+
+class Verdict(RunRecord):
     """Stored as the run's `checks.json`."""
 
     fingerprint: str | None = None  # Of the model that was judged. Release 0.1 did not record it.
@@ -106,15 +151,6 @@ class Verdict(Record):
     unjudged: list[Unjudged] = Field(default_factory=list)
     drift: Drift | None
     accepted: bool = False
-
-    @classmethod
-    def read(cls, file: Location) -> "Verdict | None":
-        """None if the file is missing or damaged: the run can always be judged again."""
-        try:
-            return cls.model_validate_json(file.read().to_pybytes()) if file.is_file() else None
-        except ValidationError:
-            log.warning("%s is damaged, and is ignored", file)
-            return None
 
     @property
     def failures(self) -> list[Check]:
@@ -139,6 +175,7 @@ class Summary:
     current: str | None = None
     published_at: datetime | None = None
     previous: str | None = None
+    window: Window | None = None
     checks: list[Check] = field(default_factory=list)
     unjudged: list[Unjudged] = field(default_factory=list)
     drift: Drift | None = None

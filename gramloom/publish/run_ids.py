@@ -112,15 +112,25 @@ def _calendar_disagrees(run_id: str, live: str) -> bool:
     return False
 
 
+def day_of(run_id: str) -> date | None:
+    """The day that an id names. A month is no day."""
+    return _date(run_id) if len(_date_parts(run_id)) == 3 else None
+
+
 def _date(run_id: str) -> date | None:
     """The day or month that an id such as `2027-01-02T02:30`, `20270102` or `run-2027-01` names."""
-    if not (found := _DATE.match(run_id)):
+    if not (parts := _date_parts(run_id)):
         return None
-    year, month, *day = (int(part) for part in found.groups() if part)
+    year, month, *day = parts
     try:
         return date(year, month, day[0] if day else 1)
     except ValueError:
         return None
+
+
+def _date_parts(run_id: str) -> list[int]:
+    found = _DATE.match(run_id)
+    return [int(part) for part in found.groups() if part] if found else []
 
 
 def _numbers(run_id: str) -> list[int]:

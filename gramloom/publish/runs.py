@@ -1,9 +1,9 @@
-"""One run's folder: `dataset`, `model`, `checks.json`, and `run.json`, which marks it as ours."""
+"""One run's folder: `dataset`, `model`, their records, and `run.json`, which marks it as ours."""
 
 import re
 from dataclasses import dataclass
 
-from gramloom.publish.records import Current, Verdict
+from gramloom.publish.records import Current, Verdict, Window
 from gramloom.publish.run_ids import RUN_ID
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.manifest import MANIFEST
@@ -39,6 +39,10 @@ class RunFolder:
         return self.location / "checks.json"
 
     @property
+    def window_file(self) -> Location:
+        return self.location / "window.json"
+
+    @property
     def marker(self) -> Location:
         return self.location / "run.json"
 
@@ -54,6 +58,9 @@ class RunFolder:
     def verdict(self) -> Verdict | None:
         return Verdict.read(self.checks)
 
+    def window(self) -> Window | None:
+        return Window.read(self.window_file)
+
     def published_model(self, current: Current, *, thorough: bool = True) -> Model:
         """The very model that was published under this id, or an `InputError` that says why not."""
         model, identity = open_model(self.model), current.identities.get(self.run_id)
@@ -68,3 +75,4 @@ class RunFolder:
         remove_output(self.model)
         remove_output(self.dataset)
         self.checks.delete()
+        self.window_file.delete()

@@ -28,6 +28,10 @@ _MOST_BYTES_HASHED = 4 << 30
 _REQUESTS_AT_A_TIME = 32
 
 
+class NoFilesError(InputError):
+    """A path, folder or glob has no file to read."""
+
+
 @dataclass(frozen=True)
 class Source:
     """An input file as it was found. The first fields are those of `InputFile`."""
@@ -129,7 +133,7 @@ def find_inputs(inputs: Sequence[PathLike], outputs: Sequence[Location]) -> Corp
             else:
                 hidden.add(str(file))
         if not matched:
-            raise InputError(f"{named} {_why_nothing(named)}")
+            raise NoFilesError(f"{named} {_why_nothing(named)}")
     return Corpus([found[path] for path in sorted(found)], len(hidden - found.keys()))
 
 
