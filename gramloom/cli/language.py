@@ -30,7 +30,7 @@ def score(
     summary: bool = False,
     json: Json = False,
 ) -> None:
-    """Give each line's log10 probability, token count and unknown words, then the perplexity.
+    """Give each record's log10 probability, tokens, unknown words and perplexity, then the totals.
 
     Args:
         source: A dataset, an nnlm, or the output of `run`.
@@ -52,17 +52,22 @@ def score(
         chosen = {name: chosen[name] for name in chosen.keys() - reading.keys()}
     model = gramloom.language_model(source, **chosen)
     totals, earlier_pieces = ScoreTotals(), ScoreTotals()
-    separator = '{"token_scores": [' if tokens else '{"line_scores": ['
+    are_first = True
     with_ids = ids or bool(reading.get("id_field"))
     with _as_paths(inputs) as paths:
         for scores in model.score_pieces(paths, **reading):
             added = scores.totals
             if not summary and (added.tokens if tokens else added.lines):
                 rows = score_rows(
-                    scores, earlier_pieces, by_token=tokens, with_ids=with_ids, as_json=json
+                    scores,
+                    earlier_pieces,
+                    by_token=tokens,
+                    with_ids=with_ids,
+                    as_json=json,
+                    are_first=are_first,
                 )
-                print(separator + rows if json else rows, end="" if json else "\n")
-                separator = ","
+                print(rows, end="" if json else "\n")
+                are_first = False
             totals += added
             earlier_pieces = earlier_pieces + added if scores.open_ended else ScoreTotals()
     if not totals.lines:

@@ -4,18 +4,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramloom.arrays import contiguous, offsets_of
+from gramloom.arrays import Array, contiguous, offsets_of
 from gramloom.cli.terminal import ESCAPES, JSON_ESCAPES
 from gramloom.language.scores import Scores, ScoreTotals
-
-# The backslash comes first, or those of the other escapes would be doubled.
-_IN_JSON_STRING = {"\\": "\\\\", '"': '\\"'} | JSON_ESCAPES
+from gramloom.text.escaping import escaped, json_strings
 
 
 def score_rows(
-    scores: Scores, earlier: ScoreTotals, *, by_token: bool, with_ids: bool, as_json: bool
+    scores: Scores,
+    earlier: ScoreTotals,
+    *,
+    by_token: bool,
+    with_ids: bool,
+    as_json: bool,
+    are_first: bool,
 ) -> str:
-    """Tab-separated lines, or JSON objects with commas between them.
+    """Tab-separated lines, the first of all under a header; or the next items of a JSON list.
 
     `earlier` is the sum of the pieces before, if `scores` are of the last piece of a giant text.
     """
@@ -32,9 +36,11 @@ def score_rows(
     else:
         logs = scores.lines + (earlier.log10_known + earlier.log10_unknown)
         unknown = np.diff(offsets_of(scores.unknown)[scores.offsets])
-        rest = {"tokens": lengths + earlier.tokens, "unknown": unknown + earlier.unknown}
-    rounded = pa.array(logs.round(6), mask=np.isinf(logs) if as_json else None)
-    columns = first | {"log10_probability": rounded} | rest
+        tokens = lengths + earlier.tokens
+        with np.errstate(over="ignore"):
+            perplexity = _numbers(np.power(10.0, -logs / tokens).round(4), as_json)
+        rest = {"tokens": tokens, "unknown": unknown + earlier.unknown, "perplexity": perplexity}
+    columns = first | {"log10_probability": _numbers(logs.round(6), as_json)} | rest
     cells = {
         name: pc.cast(values, pa.string()).fill_null("null") for name, values in columns.items()
     }
@@ -45,26 +51,23 @@ def score_rows(
         rows = pc.binary_join_element_wise("{", pc.binary_join_element_wise(*pairs, ", "), "}", "")
     else:
         rows = pc.binary_join_element_wise(*cells.values(), "\t")
+    if not as_json:
+        opening = "\t".join(columns) + "\n" if are_first else ""
+    elif are_first:
+        opening = '{"token_scores": [' if by_token else '{"line_scores": ['
+    else:
+        opening = ","
     separator = ",\n" if as_json else "\n"
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), separator)
-    return joined[0].as_py()  # type: ignore[no-any-return]
+    return f"{opening}{joined[0].as_py()}"
+
+
+def _numbers(values: Array, as_json: bool) -> pa.Array:
+    """JSON has no infinity."""
+    return pa.array(values, mask=np.isinf(values) if as_json else None)
 
 
 def _cells(texts: pa.Array, as_json: bool) -> pa.Array:
     """Tokens or ids as JSON strings, or as `terminal.visible` would show them."""
     texts = contiguous(texts).cast(pa.string())
-    if as_json:
-        return pc.binary_join_element_wise('"', _escaped(texts, _IN_JSON_STRING), '"', "")
-    return _escaped(texts, ESCAPES)
-
-
-def _escaped(texts: pa.Array, escapes: dict[str, str]) -> pa.Array:
-    """One pass finds the few texts that need an escape, and only those get a pass for each."""
-    characters = "".join(f"\\x{{{ord(character):x}}}" for character in escapes)
-    affected = pc.match_substring_regex(texts, f"[{characters}]")
-    if not affected.true_count:
-        return texts
-    replaced = texts.filter(affected)
-    for character, escape in escapes.items():
-        replaced = pc.replace_substring(replaced, character, escape)
-    return pc.replace_with_mask(texts, affected, replaced)
+    return json_strings(texts, JSON_ESCAPES) if as_json else escaped(texts, ESCAPES)

@@ -47,7 +47,7 @@ def hostile(tmp_path_factory):
         (["analogy", "x", "y", "z"], TOKEN, SHOWN, 1),
         (["predict", "x"], TOKEN, SHOWN, 1),
         (["generate", "x", "--temperature=0.01"], TOKEN, SHOWN, 0),
-        (["score", "in.jsonl", "--id-field=id"], ID, ID_SHOWN, 4),
+        (["score", "in.jsonl", "--id-field=id"], ID, ID_SHOWN, 5),
         (["score", "in.jsonl", "--tokens"], TOKEN, SHOWN, 4),
     ],
 )

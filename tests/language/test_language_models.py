@@ -146,11 +146,19 @@ def test_score_command(cli, dataset, write):
     assert [row["log10_probability"] for row in found["line_scores"]] == pytest.approx(
         scores.lines, abs=1e-5
     )
+    each = [model.perplexity([line]) for line in UNSEEN]
+    assert [row["perplexity"] for row in found["line_scores"]] == pytest.approx(each, abs=1e-4)
+    header, *rows = cli("score", dataset.location, path, write("w0", "b.txt")).out.splitlines()
+    assert header == "line\tlog10_probability\ttokens\tunknown\tperplexity"
+    assert [float(row.split("\t")[4]) for row in rows if row[0] != "#"][1:] == pytest.approx(
+        each, abs=1e-4
+    )
     known = scores.log10_probability[~scores.unknown]
     assert found["perplexity"] == pytest.approx(10 ** -scores.log10_probability.mean())
     assert found["perplexity_without_unknown"] == pytest.approx(10 ** -known.mean())
     rows = cli("score", dataset.location, write("W0 x\n"), "--tokens").out.splitlines()
-    assert [row.split("\t")[1::3] for row in rows[:3]] == [
+    assert [row.split("\t")[1::3] for row in rows[:4]] == [
+        ["token", "unknown"],
         ["w0", "false"],
         ["x", "true"],
         ["</s>", "false"],
