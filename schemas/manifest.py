@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from gramloom.schemas.errors import InputError
+from gramloom.schemas.filtering import RECORD_SUFFIX, FilterReport
 from gramloom.schemas.record import Record, digest
 from gramloom.schemas.recorded import Recorded, distinctive
 from gramloom.schemas.settings import PrepareSettings, Settings, TrainSettings
@@ -18,9 +19,9 @@ FORMAT_VERSION = 1
 
 
 class Shard(Record):
-    """One Parquet file. A block is a row group; the checksum is XXH3-64 of the whole file."""
+    """A Parquet file, or one of filtered records. A block is a row group; the checksum is XXH3-64."""
 
-    path: Annotated[str, Field(pattern=r"^([a-z0-9-]+/)+[a-z0-9-]+\.parquet$")]
+    path: Annotated[str, Field(pattern=rf"^([a-z0-9-]+/)+[a-z0-9-]+{RECORD_SUFFIX}$")]
     rows: int
     blocks: int
     size: int
@@ -257,6 +258,18 @@ class ModelManifest(Manifest):
         return Recipe(self.recorded, {"dataset": self.dataset, "warm_start": self.warm_start})
 
 
+class CorpusManifest(Manifest):
+    """The output of `filter`. `models` are fingerprints, and the tokenizer is the first model's."""
+
+    kind: Literal["corpus"] = "corpus"
+    models: dict[str, str | None]
+    inputs: list[InputFile]
+    report: FilterReport
+
+    def recipe(self) -> Recipe:
+        return Recipe(self.recorded, self.models, self.inputs)
+
+
 def dataset_recipe(
     settings: PrepareSettings, inputs: Iterable[InputFile], tokenizer: TokenizerSpec
 ) -> Recipe:
@@ -289,7 +302,7 @@ class _Header(Record):
     kind: str
 
 
-def parse_manifest(data: bytes, source: str) -> DatasetManifest | ModelManifest:
+def parse_manifest(data: bytes, source: str) -> DatasetManifest | ModelManifest | CorpusManifest:
     try:
         header = _Header.model_validate_json(data)
         if header.format_version != FORMAT_VERSION:
@@ -301,6 +314,8 @@ def parse_manifest(data: bytes, source: str) -> DatasetManifest | ModelManifest:
             dataset = DatasetManifest.model_validate_json(data)
             _ = dataset.settings  # Damage to them is better found now than at their first use.
             return dataset
+        if header.kind == "corpus":
+            return CorpusManifest.model_validate_json(data)
         model = ModelManifest.model_validate_json(data)
         _ = model.settings, model.dataset_settings
         return model

@@ -11,7 +11,7 @@ from gramloom.schemas.errors import SettingsError
 
 _FLAG = re.compile(r"--?[A-Za-z]")
 _BEAM_NAME = re.compile(r"--[a-z][a-z0-9_]*")
-_TAKE_BEAM_OPTIONS = ("run", "prepare")
+_TAKE_BEAM_OPTIONS = ("run", "prepare", "filter")
 _CLOSE, _VERY_CLOSE = 0.78, 0.85  # Beam has options that are rather like ours.
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from gramloom.schemas.errors import InputError
+from gramloom.schemas.filtering import RECORD_SUFFIX
 from gramloom.schemas.manifest import MANIFEST, Manifest
 from gramloom.storage.claims import claim_file, delete_scratch, read_claim
 from gramloom.storage.folders import INDEX
@@ -22,9 +23,11 @@ _TABLE_FOLDERS = (
     "phrases",
     "embeddings",
     "weights",
+    "records",
+    "scores",
 )
 # A shard's name, or that of the hidden draft which a killed writer leaves.
-_SHARD = re.compile(r"\.?(draw-\d+-)?\d{7,}\.parquet(\.[0-9a-f]{32}\.tmp)?")
+_SHARD = re.compile(r"\.?(draw-\d+-)?\d{7,}(-\d{7,})?" + RECORD_SUFFIX + r"(\.[0-9a-f]{32}\.tmp)?")
 _MANIFEST_DRAFT = re.compile(r"\.manifest\.json\.[0-9a-f]{32}\.tmp")
 _INDEX_ENTRY = re.compile(r"[0-9a-f]{32}-.*")  # It starts with its dataset's fingerprint.
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.manifest import (
     MANIFEST,
+    CorpusManifest,
     DatasetManifest,
     Manifest,
     ModelManifest,
@@ -39,7 +40,7 @@ def staging(root: Location) -> Location:
     return root / WORK / "next"
 
 
-def read_manifest(root: Location) -> DatasetManifest | ModelManifest | None:
+def read_manifest(root: Location) -> DatasetManifest | ModelManifest | CorpusManifest | None:
     """The manifest that lies in `root` itself."""
     file, refused = root / MANIFEST, None
     with suppress(FileNotFoundError):

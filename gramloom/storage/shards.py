@@ -33,11 +33,17 @@ def write_shard(root: Location, table: Table, name: int | str, blocks: Iterable[
         for block in blocks:
             writer.write_table(block, row_group_size=max(len(block), 1))
             rows, count = rows + len(block), count + 1
-    data = sink.getvalue()
     path = f"{table.name}/{name if isinstance(name, str) else shard_number(name)}.parquet"
+    return store_shard(root, path, sink.getvalue(), rows, count)
+
+
+def store_shard(
+    root: Location, path: str, data: bytes | pa.Buffer, rows: int, blocks: int
+) -> Shard:
+    """Writes a file's bytes, and describes them for the manifest."""
     (root / path).write(data)
     checksum = xxhash.xxh3_64_hexdigest(data)
-    return Shard(path=path, rows=rows, blocks=count, size=data.size, checksum=checksum)
+    return Shard(path=path, rows=rows, blocks=blocks, size=len(data), checksum=checksum)
 
 
 def write_table(root: Location, table: Table, rows: pa.Table) -> list[Shard]:

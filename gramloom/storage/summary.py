@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gramloom.schemas.manifest import DatasetManifest, Manifest, ModelManifest
+from gramloom.schemas.manifest import CorpusManifest, DatasetManifest, Manifest, ModelManifest
 from gramloom.schemas.tables import DOCUMENT_VECTORS
+from gramloom.storage.filter_summary import filter_summary
 from gramloom.storage.folders import Folder
 
 
@@ -13,7 +14,7 @@ def summarize(folder: Folder[Manifest]) -> dict[str, Any]:
     manifest = folder.manifest
     bulk: dict[str, Any] = {"tables": True, "tokenizer": {"file": {"compressed"}}}
     summary = {"path": str(folder.location)} | manifest.model_dump(mode="json", exclude=bulk)
-    if isinstance(manifest, DatasetManifest):
+    if isinstance(manifest, DatasetManifest | CorpusManifest):
         files = manifest.inputs
         summary["inputs"] = {"files": len(files), "bytes": sum(file.size for file in files)}
     summary["tables"] = {
@@ -26,7 +27,9 @@ def summarize(folder: Folder[Manifest]) -> dict[str, Any]:
 def headline(folder: Folder[Manifest]) -> Iterator[str]:
     """The few lines that end a run."""
     manifest = folder.manifest
-    if isinstance(manifest, DatasetManifest):
+    if isinstance(manifest, CorpusManifest):
+        yield from filter_summary(folder.location, manifest)
+    elif isinstance(manifest, DatasetManifest):
         totals = manifest.totals
         yield f"dataset {folder.location}: {_contents(manifest)}"
         if dropped := [f"{n:,} {name.replace('_', ' ')}" for name, n in manifest.dropped if n]:

@@ -1,7 +1,10 @@
 """Checking a finished folder against its manifest."""
 
+import re
+
 from gramloom.progress import Progress
 from gramloom.schemas.errors import InputError
+from gramloom.schemas.filtering import RECORD_SUFFIX
 from gramloom.schemas.manifest import Manifest, Shard
 from gramloom.storage.folders import Folder
 from gramloom.storage.replacement import complete_replacement
@@ -14,7 +17,7 @@ _FAULTS_SHOWN = 20
 def verify_folder(folder: Folder[Manifest], *, allow_strays: bool = False) -> int:
     """The number of shards, or an error that names those that are missing, damaged or stray.
 
-    A stray is a Parquet file that lies among the shards, and that the manifest does not list.
+    A stray is a file of their kind that lies among the shards, and that the manifest does not list.
     """
     root, shards = folder.location, list(folder.manifest.shards())
     with Progress("verify", sum(shard.size for shard in shards), "bytes") as progress:
@@ -45,5 +48,5 @@ def _strays(folder: Folder[Manifest]) -> list[str]:
         f"{root.at(file.path)} is not in the manifest, and a glob would read it"
         for table in folder.manifest.tables
         for file in (root / table).files()
-        if file.path.endswith(".parquet") and file.path not in listed
+        if re.search(f"{RECORD_SUFFIX}$", file.path) and file.path not in listed
     ]

@@ -22,21 +22,20 @@ from gramloom.pipelines.running.options import (
 from gramloom.pipelines.running.overhead import ReusedViews
 from gramloom.pipelines.running.staging import wheel_of_this_installation
 from gramloom.schemas.errors import SettingsError
-from gramloom.schemas.settings import PrepareSettings
 from gramloom.threads import available_cores
 
 # Without it, Flink and Spark start a new Python process for every step, which takes seconds each time.
 _KEEP_WORKERS_MILLISECONDS = 60_000
 
 
-def make_pipeline(flags: Sequence[str], settings: PrepareSettings) -> beam.Pipeline:
+def make_pipeline(flags: Sequence[str], workers: int | None) -> beam.Pipeline:
     runner = _make_runner(runner_name(flags))  # Which also declares its options.
     kind = kind_of(runner)
     given, for_job_server = parse_flags(flags, kind)
     ours: dict[str, Any] = {"save_main_session": False}  # `__main__` is the user's script.
     if kind == "local":
         ours |= {
-            "direct_num_workers": settings.workers or given.direct_num_workers or available_cores(),
+            "direct_num_workers": workers or given.direct_num_workers or available_cores(),
             "direct_running_mode": "in_memory",  # The other modes listen on every interface.
             "pipeline_type_check": False,
         }

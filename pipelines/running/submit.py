@@ -1,4 +1,4 @@
-"""`gramloom prepare`: one Beam job, which the driver follows to its end or cancels."""
+"""`prepare` and `filter` are each one Beam job, which the driver follows to its end or cancels."""
 
 import logging
 import shutil
@@ -20,7 +20,7 @@ from gramloom.pipelines.running import flink, root_logger_left_alone
 from gramloom.pipelines.running.failures import job_failure, submitting
 from gramloom.pipelines.running.local import running_locally
 from gramloom.pipelines.running.options import carries_bulk, kind_of
-from gramloom.pipelines.running.restart import Claimed, claim_output
+from gramloom.pipelines.running.restart import claim_output
 from gramloom.pipelines.running.runners import make_pipeline, stage_gramloom, stop_job_server_with
 from gramloom.pipelines.stages import status_file
 from gramloom.pipelines.tokenize import StoreBlocks
@@ -45,35 +45,56 @@ def prepare(
     corpus: Corpus, out: Location, settings: PrepareSettings, beam_options: Sequence[str] = ()
 ) -> Dataset:
     """`ReadCorpus | Prepare`, but the driver keeps the output locked and clears up after a failure."""
-    with root_logger_left_alone(), ExitStack() as cleanup:
-        pipeline = make_pipeline(beam_options, settings)
-        # Beam removes this only if the pipeline runs.
-        cleanup.callback(shutil.rmtree, pipeline.local_tempdir, ignore_errors=True)
-        in_driver = kind_of(pipeline.runner) == "local"
-        with locked(out):
-            claimed = claim_output(out, settings, corpus, pipeline, in_driver=in_driver)
-            if claimed:
-                try:
-                    _build_and_run(pipeline, corpus, claimed)
-                except Exception as error:
-                    if not _is_complete(claimed.context.space):
-                        abandon(claimed.context.space, error)
-                        raise
-                    log.warning("the dataset was complete before the job failed: %s", error)
-            return open_dataset(out)
+    with job_for(out, beam_options, settings.workers) as pipeline:
+        kind = kind_of(pipeline.runner)
+        if claimed := claim_output(out, settings, corpus, pipeline, in_driver=kind == "local"):
+            context = claimed.context
+            with clearing_up(context.space):
+                if isinstance(corpus, Spool) and kind != "local":
+                    corpus = corpus.copied_to(context.scratch)
+                breaks, deferred = Tokenizer(claimed.tokenizer).breaks, kind == "dask"
+                reader = CorpusReader(corpus, context.settings, breaks, context.task, deferred)
+                build_dataset(pipeline | ReadCorpus.using(reader), claimed)
+                size = sum(source.size for source in corpus.sources)
+                run_job(pipeline, context, (StoreBlocks.title, size))
+        return open_dataset(out)
 
 
-def _build_and_run(pipeline: beam.Pipeline, corpus: Corpus, claimed: Claimed) -> None:
-    context, kind = claimed.context, kind_of(pipeline.runner)
-    if isinstance(corpus, Spool) and kind != "local":
-        corpus = corpus.copied_to(context.scratch)
-    breaks = Tokenizer(claimed.tokenizer).breaks
-    reader = CorpusReader(corpus, context.settings, breaks, context.task, deferred=kind == "dask")
-    build_dataset(pipeline | ReadCorpus.using(reader), claimed)
-    if kind == "local":
-        _run_locally(pipeline, context, corpus)
-    else:
+@contextmanager
+def job_for(out: Location, flags: Sequence[str], workers: int | None) -> Iterator[beam.Pipeline]:
+    """An empty pipeline for the runner that `flags` choose. `out` stays locked meanwhile."""
+    with root_logger_left_alone():
+        pipeline = make_pipeline(flags, workers)
+        try:
+            with locked(out):
+                yield pipeline
+        finally:  # Beam removes this only if the pipeline runs.
+            shutil.rmtree(pipeline.local_tempdir, ignore_errors=True)
+
+
+@contextmanager
+def clearing_up(space: Workspace) -> Iterator[None]:
+    """Surrounds the building and running of a job, and deletes work that no rerun could use."""
+    try:
+        yield
+    except Exception as error:
+        if not _is_complete(space):
+            abandon(space, error)
+            raise
+        log.warning("the %s was complete before the job failed: %s", space.claim.kind, error)
+
+
+def run_job(
+    pipeline: beam.Pipeline, context: Context, reading: tuple[str, int] | None = None
+) -> None:
+    """`reading` has the name and the bytes of a first stage that has no plan to start its bar."""
+    if not context.in_driver:
         _run_on_cluster(pipeline, context)
+        return
+    with running_locally(context.run_id) as run:
+        if reading:
+            run.start(*reading, "bytes")
+        pipeline.run().wait_until_finish()
 
 
 def _is_complete(space: Workspace) -> bool:
@@ -82,12 +103,6 @@ def _is_complete(space: Workspace) -> bool:
         manifest = None if claim_file(space.root).exists() else read_manifest(space.root)
         return manifest is not None and manifest.recipe().digest() == space.claim.recipe
     return False
-
-
-def _run_locally(pipeline: beam.Pipeline, context: Context, corpus: Corpus) -> None:
-    with running_locally(context.run_id) as run:
-        run.start(StoreBlocks.title, sum(source.size for source in corpus.sources), "bytes")
-        pipeline.run().wait_until_finish()
 
 
 def _run_on_cluster(pipeline: beam.Pipeline, context: Context) -> None:

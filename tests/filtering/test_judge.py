@@ -1,0 +1,132 @@
+"""What gets a rank, and the exact choice among the ranked. Neither needs Beam."""
+
+import math
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import gramloom
+from gramloom.pipelines.filtering import judge as judging
+from gramloom.pipelines.filtering.choosing import share_of
+from gramloom.pipelines.filtering.judge import Judge
+from gramloom.pipelines.filtering.loops import repeated_tokens
+from gramloom.pipelines.filtering.models import open_models
+from gramloom.pipelines.filtering.ranking import at_positions, find_cutoff
+from gramloom.schemas.filtering import Reason
+from gramloom.schemas.settings.filtering import ScoreSettings
+from gramloom.schemas.tokenizer import TokenizerSpec
+from gramloom.text.tokenizer import Tokenizer
+from tests.filtering.texts import dirty, sentences
+
+FOX = "the quick brown fox jumps over the lazy dog and runs far away into the dark forest"
+LINE = sentences(1)[0]
+
+
+def judge(model, texts, **settings):
+    chosen = ScoreSettings.parse(settings)
+    return Judge(open_models(model, chosen), chosen).judge(pa.array(texts))
+
+
+def repeated(texts):
+    tokens = Tokenizer(TokenizerSpec(name="whitespace")).encode(pa.array(texts))
+    return repeated_tokens(tokens).tolist()
+
+
+def test_copies_of_earlier_passages_are_counted():
+    expected = {
+        "": 0,
+        "ha ha": 1,
+        "the the the": 2,
+        "of the of the of the": 4,
+        "to be or not to be": 0,
+        "the cat sat on the mat and the dog sat on the rug": 0,
+        FOX: 0,
+        f"{FOX} {FOX} {FOX}": 34,
+        f"{FOX} {' '.join(map(str, range(99)))} {FOX}": 17,
+        "click here to win 1 click here to win 2 click here to win 3": 8,
+        f"{FOX} buy now buy now buy now": 4,
+        " ".join(FOX.replace(" ", "_")): 0,  # As characters.
+        " ".join(FOX.replace(" ", "_") * 2): len(FOX),
+    }
+    assert dict(zip(expected, repeated(list(expected)), strict=True)) == expected
+
+
+def test_a_texts_result_does_not_depend_on_its_batch(lm):
+    draw = random.Random(0)
+    texts = [record["text"] for record in dirty(20)]
+    texts += [" ".join(draw.choices("abcdefg", k=draw.randrange(60))) for _ in range(40)]
+    assert repeated(texts) == [repeated([text])[0] for text in texts]
+    forwards, backwards = judge(lm, texts), judge(lm, texts[::-1])
+    assert np.array_equal(forwards.perplexity, backwards.perplexity[::-1], equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason", "way_out"),
+    [
+        ("", Reason.EMPTY, None),
+        (" ?! ", Reason.EMPTY, None),
+        ("w1", Reason.TOO_SHORT, {"min_words": 1}),
+        (f"{LINE} {LINE}", Reason.LOOPING, {"max_repetition": 0.5}),
+        ("zzz zzz zzz zzz", Reason.LOOPING, None),
+        ("w1 lorem ipsum dolor", Reason.UNKNOWN_WORDS, {"max_unknown": 0.75}),
+    ],
+)
+def test_junk_has_no_perplexity(lm, text, reason, way_out):
+    found = judge(lm, [LINE, text])
+    assert found.reason.tolist() == [Reason.NONE, reason]
+    assert found.fields()["perplexity"].is_null().to_pylist() == [False, True]
+    if way_out:
+        expected = gramloom.language_model(lm).perplexity([text])
+        assert judge(lm, [text], **way_out).perplexity[0] == pytest.approx(expected)
+
+
+def test_a_probability_of_0_is_no_score(lm):
+    assert judge(lm, ["w1 w200 w3"], smoothing="mle").reason.tolist() == [Reason.ZERO_PROBABILITY]
+
+
+def test_a_giant_text_scores_in_pieces_as_it_does_whole(lm, general, monkeypatch):
+    texts = [LINE, " ".join([*sentences(40), " " * 900, "new"]), LINE]
+    settings = {"against": general, "max_repetition": 1}
+    whole = judge(lm, texts, **settings)
+    monkeypatch.setattr(judging, "_SLICE_BYTES", 300)
+    for expected, found in zip(whole, judge(lm, texts, **settings), strict=True):
+        assert found == pytest.approx(expected)
+    assert whole.unknown.tolist() == [0, 1, 0]
+
+
+def test_the_difference_is_moore_and_lewis(lm, general):
+    texts = sentences(3) + sentences(3, domain=1)
+    first, second = gramloom.language_model(lm), gramloom.language_model(general)
+    expected = [math.log2(first.perplexity([t]) / second.perplexity([t])) for t in texts]
+    assert judge(lm, texts, against=general).difference == pytest.approx(expected, rel=1e-5)
+
+
+def test_models_that_cannot_be_compared_are_refused(lm, prepare):
+    with pytest.raises(gramloom.SettingsError, match="names the first model again"):
+        judge(lm, [LINE], against=lm)
+    with pytest.raises(gramloom.SettingsError, match="cut text differently"):
+        judge(lm, [LINE], against=prepare(LINE, order=1, tokenizer="whitespace"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_cutoff_lets_in_what_a_stable_sort_puts_first(seed):
+    draw = np.random.default_rng(seed)
+    near = np.float32(100) + np.arange(4, dtype=np.float32) * np.spacing(np.float32(100))
+    values = np.concatenate([near, draw.normal(0, 10.0**seed, 20), [0, 1e-40, -3e38, 3e38]])
+    scores = draw.choice(values.astype(np.float32), 300)
+    blocks = np.split(scores, np.sort(draw.integers(0, 300, 9)))
+    order = np.argsort(scores, kind="stable")
+    positions = [0, 299, *draw.integers(0, 300, 4).tolist()]
+    found = at_positions(lambda: blocks, positions)
+    assert [np.float32(each.score) for each in found] == scores[order[positions]].tolist()
+    for wanted in np.add(positions, 1).tolist():
+        cutoff = find_cutoff(lambda: blocks, wanted)
+        admitted = np.concatenate([cutoff.admits(n, block) for n, block in enumerate(blocks)])
+        assert np.flatnonzero(admitted).tolist() == sorted(order[:wanted])
+
+
+def test_a_share_is_rounded_to_the_nearest_record():
+    cases = ((0.25, 10), (0.29, 100), (0.145, 100), (0.1, 4), (1, 7), (1e-9, 10**12))
+    assert [share_of(*case) for case in cases] == [3, 29, 15, 0, 7, 1000]
