@@ -1,7 +1,7 @@
 """Which format a file is in: the one that the user names, else its name's, else its first lines'."""
 
+import posixpath
 import re
-from pathlib import PurePath
 
 from gramloom.reading.archives import is_packed_name, without_compression
 from gramloom.schemas.errors import InputError, SettingsError
@@ -111,6 +111,8 @@ def refuse_mixture(formats: dict[str, str], holder: str, *, is_archive: bool = F
 
 def syntax_in(text: str) -> str | None:
     """Says what `text` is, if it is markup or JSON as a whole. Prose may mention either."""
+    if not any(mark in text for mark in "<{["):
+        return None
     lines = [line for each in text.splitlines()[:_SAMPLE_LINES] if (line := each.strip())]
     if "<" in text and (tag := _markup(text, lines)):
         return f"markup, such as {tag[:60]}"
@@ -158,4 +160,4 @@ def _most(lines: list[str], pattern: re.Pattern[str]) -> bool:
 
 
 def _suffix(name: str) -> str:
-    return PurePath(without_compression(name).lower()).suffix
+    return posixpath.splitext(without_compression(name).lower())[1]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -44,7 +44,7 @@ class Source:
     link: str = ""  # The path of the link that led to it, if that is what tells its format.
     found_in: str = ""  # The folder or the glob that it was found by.
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.link.rpartition("/")[2] or self.location.name
 

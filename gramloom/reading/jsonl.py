@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from gramloom.arrays import Array, contiguous, to_numpy
+from gramloom.reading.archives import START_BYTES
 from gramloom.reading.batches import BadRecord, Batch, as_strings
 from gramloom.reading.chunks import Chunker
 from gramloom.reading.columns import LARGEST_EXACT_FLOAT, TOKENS, as_ids, as_whole_number, pick
@@ -25,6 +26,8 @@ from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.settings.reading import RowField
 
 _RECORDS_SAMPLED = 100  # For the type of a field that the first records lack.
+# Python parses a large record as fast as Arrow does, and with fewer copies of it.
+_MOST_BYTES_A_RECORD = 1 << 20
 _PARSE_ERRORS = (
     ValueError,
     TypeError,
@@ -55,17 +58,14 @@ class _Lines(NamedTuple):
 def read_json(
     opened: Opened, chunker: Chunker, settings: ReadSettings, whole_records: bool
 ) -> Iterator[Batch]:
-    names, extent, type_ = wanted_names(settings), opened.extent, None
-    fields = settings.row_fields()
-    if extent.start and not fields:  # Every part of a file must expect what its first record has.
-        opening = replace(opened, extent=replace(extent, start=0, stop=min(extent.start, 1 << 16)))
-        types = (_text_type(split_lines(chunk.data), names[0]) for chunk in chunker.chunks(opening))
-        type_ = next(types, None)
+    names, fields, type_ = wanted_names(settings), settings.row_fields(), None
     for lines in map(_lines, _chunks(opened, chunker)):
         if fields:
             yield _rows(lines, fields, opened)
             continue
-        type_ = type_ or _text_type(lines.raw, names[0])
+        type_ = (
+            type_ or _type_at_start(opened, chunker, names[0]) or _text_type(lines.raw, names[0])
+        )
         columns = _texts_together(lines, names)
         if columns is None or columns[0].type != type_:
             columns = _texts_apart(lines, names, type_ or pa.string())
@@ -129,12 +129,22 @@ def _row_values(line: str, fields: Sequence[RowField]) -> list[Any]:
     return values
 
 
+def _type_at_start(opened: Opened, chunker: Chunker, name: str) -> pa.DataType | None:
+    """A later part of a file must expect what the file's first record has."""
+    if not opened.extent.start:
+        return None
+    opening = replace(opened.extent, start=0, stop=min(opened.extent.start, START_BYTES))
+    chunks = chunker.chunks(replace(opened, extent=opening))
+    return next((_text_type(split_lines(chunk.data), name) for chunk in chunks), None)
+
+
 def _text_type(lines: pa.Array, name: str) -> pa.DataType | None:
     """Whether the first sound record has a string or a list of tokens."""
     for line in lines:
         with suppress(ValueError, RecursionError):
-            (text,) = _fields(line.as_py().decode(), [name])
-            return TOKENS if isinstance(text, list) else pa.string()
+            text = value_in(_object(str(line.as_buffer(), "utf-8")), name)
+            if isinstance(text, str | list):
+                return TOKENS if isinstance(text, list) else pa.string()
     return None
 
 
@@ -154,11 +164,11 @@ def _texts_together(lines: _Lines, names: list[str]) -> list[pa.Array] | None:
 def _parse_together(lines: _Lines, names: list[str]) -> list[pa.Array] | None:
     """Arrow's parser, which is fast but takes all or nothing. The first records set the types."""
     rows, data = lines.rows, lines.data
-    if lines.bad:
+    if lines.bad or len(data) > _MOST_BYTES_A_RECORD * len(rows):
         return None
     with suppress(*_PARSE_ERRORS):
-        paths, examples = _examples(lines.strings, rows[:_RECORDS_SAMPLED], names)
-        schema = pa.unify_schemas([pa.schema([field]) for field in map(_only, paths, examples)])
+        paths, types = _types(lines.strings, rows[:_RECORDS_SAMPLED], names)
+        schema = pa.unify_schemas([pa.schema([field]) for field in map(_only, paths, types)])
         table = pyarrow.json.read_json(
             pa.BufferReader(data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
@@ -170,25 +180,23 @@ def _parse_together(lines: _Lines, names: list[str]) -> list[pa.Array] | None:
     return None
 
 
-def _examples(lines: pa.Array, rows: Array, names: list[str]) -> tuple[list[FieldPath], list[Any]]:
-    """Each field's path and its first value. Raises `KeyError` if one has none in these rows."""
+def _types(lines: pa.Array, rows: Array, names: list[str]) -> tuple[list[FieldPath], list[Any]]:
+    """Each field's path and its first value's type. Raises `KeyError` if these rows lack one."""
     found: dict[str, tuple[FieldPath, Any]] = {}
     for row in rows:
         record = json.loads(lines[row].as_py())
         for name in {*names} - found.keys():
             if (path := path_in(record, name)) and value_in(record, name) not in (None, []):
-                found[name] = path, value_in(record, name)
+                found[name] = path, pa.infer_type([value_in(record, name)])
         if found.keys() == {*names}:
             break
     return [found[name][0] for name in names], [found[name][1] for name in names]
 
 
-def _only(path: FieldPath, value: object) -> pa.Field:
-    """The type of a field that holds nothing but `value`, at `path`."""
+def _only(path: FieldPath, type_: pa.DataType) -> pa.Field:
+    """A field that holds nothing but a value of this type, at `path`."""
     name, *inner = path
-    return pa.field(
-        name, pa.struct([_only(tuple(inner), value)]) if inner else pa.infer_type([value])
-    )
+    return pa.field(name, pa.struct([_only(tuple(inner), type_)]) if inner else type_)
 
 
 def _texts_apart(lines: _Lines, names: list[str], type_: pa.DataType) -> list[pa.Array]:
@@ -206,7 +214,8 @@ def _parse_apart(lines: _Lines, parse: Callable[[str], list[Any]], width: int) -
     """Columns of values, record by record. Each record that is at fault is added to `lines.bad`."""
     records: list[list[Any]] = []
     rows = lines.rows
-    for row, line in zip(rows.tolist(), lines.strings.take(rows).to_pylist(), strict=True):
+    strings = lines.strings if len(rows) == len(lines.strings) else lines.strings.take(rows)
+    for row, line in zip(rows.tolist(), strings.to_pylist(), strict=True):
         try:
             records.append(parse(line))
         except (ValueError, RecursionError) as error:
@@ -251,4 +260,6 @@ def _string(value: object) -> str | None:
     value = as_whole_number(value)
     if value is not None and type(value) not in (str, int):
         raise ValueError(f"{json.dumps(value)[:40]} is neither a string nor a whole number")
-    return None if value is None else str(value).encode().decode()  # Refuses half a surrogate pair.
+    if isinstance(value, str):
+        value.encode()  # Refuses half a surrogate pair.
+    return None if value is None else str(value)

@@ -19,10 +19,14 @@ from gramloom.schemas.errors import InputError, is_storage_failure
 from gramloom.schemas.settings import ReadSettings
 
 # A row group's stored size says little of its decoded size, since a repeated text is stored once.
-# So it is decoded a few rows at a time: as many as could fill `_STEP_BYTES`, up to `_STEP_ROWS`.
-_STEP_BYTES, _STEP_ROWS = 1 << 25, 1 << 9
+# So it is decoded in steps, of as many rows as could fill `_STEP_BYTES`.
+_STEP_BYTES = 1 << 25
+# Where only the mean size of a row is known, some rows may be far larger. Then a step is of this
+# many rows, or of this many bytes at the mean if that is more.
+_CAUTIOUS_ROWS, _CAUTIOUS_BYTES = 1 << 9, 1 << 19
 # A column that stays dictionary-encoded in memory costs a copy of its dictionary at each step.
 _ENCODED_STEP_ROWS = 1 << 16
+_BYTES_PER_VALUE = 8
 
 _open = partial(pq.ParquetFile, buffer_size=1 << 20, pre_buffer=False)
 
@@ -33,18 +37,23 @@ def read_parquet(
     with _parquet_file(opened) as (stream, file):
         paths = find_fields(file.schema_arrow, settings, opened)
         names = None if whole_records else list(dict.fromkeys(map(".".join, paths)))
-        for number in _own_row_groups(file.metadata, opened):
-            step = _step(stream, file, number, names)
-            steps = file.iter_batches(step, [number], names, use_threads=False)
-            group = file.metadata.row_group(number)
-            stored = sum(column.total_compressed_size for column in _columns(group, None))
-            for rows in _regrouped(steps, size):
-                batch = _batch(pick(rows, paths), settings, opened)
-                yield replace(
-                    batch,
-                    consumed=stored * len(rows) // group.num_rows,
-                    columns=rows if whole_records else batch.columns,
-                )
+        groups = {n: file.metadata.row_group(n) for n in _own_row_groups(file.metadata, opened)}
+        steps = (
+            step
+            for n in groups
+            for step in file.iter_batches(
+                _step(stream, file, n, names), [n], names, use_threads=False
+            )
+        )
+        stored = sum(c.total_compressed_size for g in groups.values() for c in _columns(g, None))
+        all_rows = sum(group.num_rows for group in groups.values())
+        for rows in _regrouped(steps, size):
+            batch = _batch(pick(rows, paths), settings, opened)
+            yield replace(
+                batch,
+                consumed=stored * len(rows) // all_rows,
+                columns=rows if whole_records else batch.columns,
+            )
 
 
 def parquet_names(opened: Opened) -> list[str]:
@@ -98,22 +107,25 @@ def _columns(group: pq.RowGroupMetaData, names: list[str] | None) -> list[pq.Col
 def _step(stream: pa.NativeFile, file: pq.ParquetFile, number: int, names: list[str] | None) -> int:
     """How many rows of a row group to decode at a time."""
     group = file.metadata.row_group(number)
-    largest_row = 1
-    for column in _columns(group, names):
-        largest_value = 8
+    columns = _columns(group, names)
+    most_bytes = least_bytes = 1
+    for column in columns:
+        largest_value = _BYTES_PER_VALUE
         if column.has_dictionary_page and column.physical_type == "BYTE_ARRAY":
             path = [column.path_in_schema]
             encoded = _open(stream, metadata=file.metadata, read_dictionary=path)
             first_row = next(encoded.iter_batches(1, [number], path, use_threads=False))
             largest_value += _longest_in_dictionary(first_row.column(0))
-        stored = max(largest_value * column.num_values, column.total_uncompressed_size)
-        largest_row += stored // group.num_rows
-    schema = file.schema_arrow
-    stays_encoded = any(
-        "dictionary<" in str(field.type) for field in schema if names is None or field.name in names
-    )
-    most = _ENCODED_STEP_ROWS if stays_encoded else _STEP_ROWS
-    return int(min(1 + _STEP_BYTES // largest_row, most))
+        most_bytes += max(largest_value * column.num_values, column.total_uncompressed_size)
+        least_bytes += max(_BYTES_PER_VALUE * column.num_values, column.total_uncompressed_size)
+    fields = (field for field in file.schema_arrow if names is None or field.name in names)
+    if any("dictionary<" in str(field.type) for field in fields):
+        most_rows = _ENCODED_STEP_ROWS
+    elif any("DELTA_BYTE_ARRAY" in column.encodings for column in columns):  # It shares prefixes.
+        most_rows = _CAUTIOUS_ROWS
+    else:
+        most_rows = max(_CAUTIOUS_ROWS, _CAUTIOUS_BYTES * group.num_rows // least_bytes)
+    return int(min(1 + _STEP_BYTES * group.num_rows // most_bytes, most_rows))
 
 
 def _longest_in_dictionary(values: pa.Array) -> int:
@@ -125,18 +137,24 @@ def _longest_in_dictionary(values: pa.Array) -> int:
 
 
 def _regrouped(steps: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
-    """The same rows, about `size` bytes at a time."""
+    """The same rows, in tables of up to twice `size` bytes: a split is usually one batch."""
     held: list[pa.RecordBatch] = []
     held_bytes = 0
     for step in steps:
         step_bytes = step.get_total_buffer_size()
-        if held and held_bytes + step_bytes > size:
-            yield from in_slices(pa.Table.from_batches(held), size)
+        if held and held_bytes + step_bytes > 2 * size:
+            yield from _in_bounds(held, held_bytes, size)
             held, held_bytes = [], 0
         held.append(step)
         held_bytes += step_bytes
     if held:
-        yield from in_slices(pa.Table.from_batches(held), size)
+        yield from _in_bounds(held, held_bytes, size)
+
+
+def _in_bounds(steps: list[pa.RecordBatch], stored: int, size: int) -> Iterable[pa.Table]:
+    rows = pa.Table.from_batches(steps)
+    is_decoded = not any("dictionary<" in str(type_) for type_ in rows.schema.types)
+    return [rows] if is_decoded and stored <= 2 * size else in_slices(rows, size)
 
 
 def _batch(fields: pa.Table, settings: ReadSettings, opened: Opened) -> Batch:

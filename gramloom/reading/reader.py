@@ -1,6 +1,7 @@
 """One way in for every format, and for every command that reads records."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -202,8 +203,14 @@ class Reader:
 
     def _in_format(self, opened: Opened) -> Generator[Batch, None, None]:
         settings, whole = self.settings, self.whole_records
-        may_cut = opened.format == "text" and not whole
-        chunker = Chunker(self.size, settings.encoding, self.breaks if may_cut else None)
+        chunker = Chunker(self.size, settings.encoding, None)
+        if opened.format == "text" and self.breaks:
+            # To KenLM's tokenizers a lone carriage return parts two words, as a space does.
+            chunker = replace(
+                chunker,
+                breaks=None if whole else self.breaks,
+                lone_cr_ends_line=not re.match(self.breaks, b"\r"),
+            )
         if opened.format == "text":
             batches = read_text(opened, chunker, whole)
         elif opened.format in ("json", "jsonl"):

@@ -14,7 +14,7 @@ from gramloom.reading.opening import Opened
 
 def read_text(opened: Opened, chunker: Chunker, whole_records: bool) -> Iterator[Batch]:
     for chunk in chunker.chunks(opened):
-        lines = split_lines(chunk.data)
+        lines = split_lines(chunk.data, at_lone_cr=chunker.lone_cr_ends_line)
         texts, bad = as_strings(lines)
         batch = Batch(
             texts,
@@ -28,11 +28,15 @@ def read_text(opened: Opened, chunker: Chunker, whole_records: bool) -> Iterator
         yield batch.screened(bytes_of(lines)) if b"\0" in chunk.data else batch
 
 
-def split_lines(data: bytes) -> pa.Array:
+def split_lines(data: bytes, *, at_lone_cr: bool = True) -> pa.Array:
     if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    lines = pc.split_pattern(pa.array([data], pa.binary()), b"\n").values
-    return lines[:-1] if data.endswith(b"\n") else lines
+        data = data.replace(b"\r\n", b"\n")
+        if at_lone_cr:
+            data = data.replace(b"\r", b"\n")
+    size = len(data) - 1 if data.endswith(b"\n") else len(data)
+    buffers = [None, pa.py_buffer(np.array([0, size], np.int32)), pa.py_buffer(data)]
+    whole = pa.Array.from_buffers(pa.binary(), 1, buffers)  # A view, since a line may be giant.
+    return whole if data.find(b"\n", 0, size) < 0 else pc.split_pattern(whole, b"\n").values
 
 
 def spread(values: pa.Array, is_blank: Array) -> pa.Array:

@@ -1,11 +1,18 @@
 import gzip
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
 import gramloom
 from gramloom import InputError, NgramModel, SettingsError
+from gramloom.reading.chunks import Chunker
+from gramloom.reading.inputs import find_inputs
+from gramloom.reading.opening import Extent, Opened
+from gramloom.reading.reader import Reader
+from gramloom.reading.splits import plan_splits
 from gramloom.schemas import tables
+from gramloom.schemas.settings import CorpusSettings
 from tests.corpora import TINY, content, counts, documents, zipf
 from tests.reading.files import as_csv, as_jsonl, as_parquet, as_tar, as_zip
 
@@ -219,3 +226,33 @@ def test_stray_quotes_in_a_tsv_swallow_no_row_but_a_quoted_field_may_span_lines(
 def test_every_split_expects_the_kind_of_text_that_the_file_starts_with(read):
     data = as_jsonl([{"text": ["a", "b"]}] * 30 + [{"text": "c d"}] * 300)
     assert len(read(data, "a.jsonl", max_bad_records=999, split_size=700).bad) == 300
+
+
+def test_small_row_groups_are_read_as_one_batch(read):
+    texts = [f"text {n}" for n in range(200)]
+    found = read(as_parquet(pa.table({"text": texts})), "a.parquet")
+    assert (found.texts, len(found.batches)) == (texts, 1)
+
+
+def test_the_splits_inside_a_giant_record_do_not_each_read_to_its_end(write):
+    data = as_jsonl([{"text": "a " * 2_000_000}, {"text": "b"}]).encode()
+    (source,) = find_inputs([write(data, "a.jsonl")], []).sources
+    file, sizes = pa.BufferReader(data), []
+
+    def read_at(size, position):
+        sizes.append(size)
+        return file.read_at(size, position)
+
+    opened = Opened(Extent(0, source, 1000, 2000), SimpleNamespace(read_at=read_at), "jsonl", b"{")
+    assert not list(Chunker(1000, "utf-8", None).chunks(opened))
+    assert 0 < sum(sizes) < len(data) / 20
+
+
+@pytest.mark.parametrize("size", [64, 1 << 20])
+@pytest.mark.parametrize(("breaks", "lines"), [(rb"[ \t\r]", ["a\rb", "c"]), (rb"[ \t]", "abc")])
+def test_a_lone_carriage_return_ends_a_line_unless_it_parts_words(write, breaks, lines, size):
+    sources = find_inputs([write(b"a\rb\nc\r\n" * 50, "a.txt")], []).sources
+    settings = CorpusSettings(split_size=size)
+    extents = [extent for split in plan_splits(sources, settings) for extent in split.extents]
+    batches = Reader(settings, size, breaks).read(extents)
+    assert [text for batch in batches for text in batch.texts.to_pylist()] == [*lines] * 50
