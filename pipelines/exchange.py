@@ -115,9 +115,13 @@ class ShuffleStage(MapStage[Item, Result, Out], Generic[Item, R, Result, Out]):
     def receive(self, key: int, rows: R, keys: int) -> Result:
         raise NotImplementedError
 
+    def task_size(self) -> int:
+        """The bytes of text that are as much work as one task's rows. It bounds the fan-out."""
+        return self.context.split_size
+
     def tasks(self) -> tuple[Plan[Any], None]:
         items, keys = self.plan_shuffle()
-        rounds = rounds_for(keys, self.context.split_size, self.context.shuffle_rounds)
+        rounds = rounds_for(keys, self.task_size(), self.context.shuffle_rounds)
         route = tuple(Route(len(items), keys, rounds))
         return Plan([(route, 0, item) for item in items], len(items) * rounds + keys), None
 

@@ -39,7 +39,8 @@ def headline(folder: Folder[Manifest]) -> Iterator[str]:
                 f"  {totals.words_over_max_vocab:,} words past --max-vocab became <unk>, which is "
                 f"now {totals.unknown_tokens / totals.tokens:.2%} of the tokens"
             )
-        if orders := [str(entry.order) for entry in manifest.discounts if entry.fallback]:
+        orders = [str(entry.order) for entry in manifest.discounts if entry.fallback]
+        if orders and not (manifest.settings.events and manifest.settings.order == 1):
             yield f"  fallback discounts (0.5, 1, 1.5) for order {', '.join(orders)}"
     elif isinstance(manifest, ModelManifest):
         settings = manifest.settings

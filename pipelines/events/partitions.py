@@ -20,12 +20,27 @@ from gramloom.pipelines.events.store import (
     partition_events,
 )
 from gramloom.pipelines.events.times import Clock, choose_clock
+from gramloom.pipelines.exchange import rounds_for
 from gramloom.pipelines.rejected import first_lines, total_dropped, write_rejected
 from gramloom.pipelines.stages import Outcome, Stage
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.manifest import Dropped
+from gramloom.schemas.settings import PrepareSettings
 
 _EARLIEST = np.iinfo(np.int64).min
+_TEXT_PER_EVENT = 16  # Bytes of text that cost as much to shuffle.
+_FEWEST_STORED_BYTES = 4  # Of an event in a well-compressed Parquet file.
+
+
+def partition_size(settings: PrepareSettings) -> int:
+    """A partition's work, in bytes of text."""
+    return partition_events(settings) * _TEXT_PER_EVENT
+
+
+def rounds_for_events(input_size: int, settings: PrepareSettings) -> int:
+    """The graph is built before the events are counted, so it allows for the most that there may be."""
+    partitions = input_size // _FEWEST_STORED_BYTES // partition_events(settings)
+    return rounds_for(partitions, partition_size(settings))
 
 
 class SortKeys(NamedTuple):
@@ -101,7 +116,7 @@ class PlanSort(Stage[SortPlan]):
             raise InputError(f"the input has no events: {', '.join(left_out) or 'it has no rows'}")
         time_ranges = [each.batch.times for each in placed if each.batch.times]
         clock = choose_clock(time_ranges, context.settings) if time_ranges else Clock()
-        ranges_of_hashes = -(-events // partition_events(context))
+        ranges_of_hashes = -(-events // partition_events(context.settings))
         borders = choose_borders(_sample(placed, clock), ranges_of_hashes)
         scratch.save_arrays(self.folder / "borders", borders._asdict())
         lines = zip(origins, first_lines(origins), strict=True)

@@ -28,7 +28,7 @@ from gramloom.pipelines.blocks import (
 from gramloom.pipelines.context import reconcile
 from gramloom.pipelines.events.baskets import as_baskets, distinct_items
 from gramloom.pipelines.events.groups import Events, Groups, is_pause, without_unused_items
-from gramloom.pipelines.events.partitions import PlacedBatch, PlanSort, load_plan
+from gramloom.pipelines.events.partitions import PlacedBatch, PlanSort, load_plan, partition_size
 from gramloom.pipelines.events.store import group_hashes, load_events, partition_events
 from gramloom.pipelines.exchange import ShuffleStage
 from gramloom.schemas.errors import InputError
@@ -70,12 +70,15 @@ class GroupEvents(ShuffleStage[list[PlacedBatch], Events, _Partition, GroupedEve
 
     def plan_shuffle(self) -> tuple[Sequence[list[PlacedBatch]], int]:
         senders: dict[int, list[PlacedBatch]] = {}
-        size = partition_events(self.context)
+        size = partition_events(self.context.settings)
         for placed in self.sort.placed_batches():
             if placed.batch.events:
                 senders.setdefault(placed.events_before // size, []).append(placed)
         _, borders = load_plan(self.sort)
         return list(senders.values()), len(borders.hashes) + 1
+
+    def task_size(self) -> int:
+        return partition_size(self.context.settings)
 
     def send(self, item: list[PlacedBatch]) -> Events:
         return Events.merged([self._events_of(placed) for placed in item])
@@ -99,7 +102,7 @@ class GroupEvents(ShuffleStage[list[PlacedBatch], Events, _Partition, GroupedEve
             at_borders.add(0)
         if key < len(borders) and borders[key] == last:
             at_borders.add(count - 1)
-        blocks = []
+        blocks: list[tuple[TokenizedBlock, _Piece | None]] = []
         for start, stop in pairwise(sorted({0, count, *at_borders, *(n + 1 for n in at_borders)})):
             store = self._store_piece if start in at_borders else self._store_whole
             blocks.append(store(f"{key}-{start}", groups.between(start, stop)))

@@ -20,6 +20,7 @@ from gramloom.sampling.random import scrambled
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.manifest import Dropped
 from gramloom.schemas.record import Record
+from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text.hashing import hash_strings
 
@@ -29,9 +30,9 @@ _PARTITION_EVENTS = 1 << 18  # Some 20 MB, whose sort stays in a processor's las
 _BYTES_PER_EVENT = 64
 
 
-def partition_events(context: Context) -> int:
+def partition_events(settings: PrepareSettings) -> int:
     """How many events one task sorts. The files' sizes have no say, so neither has their format."""
-    given = context.settings.split_size
+    given = settings.split_size
     return max(given // _BYTES_PER_EVENT, SAMPLES_PER_PARTITION) if given else _PARTITION_EVENTS
 
 
@@ -115,8 +116,8 @@ class StoreEvents(StoreBatches[EventBatches]):
         if not times.examples and len(times.unreadable) > max(settings.max_bad_records, 1):
             raise InputError(
                 f"{file}: the field {settings.time_field!r} has times such as "
-                f"{shown_time(column, times.unreadable[0])!r}. Their order of day and month, or "
-                f"their zone, would be a guess; --time-field takes {EXPECTED}"
+                f"{shown_time(column, times.unreadable[0])!r}. No order of day and month is "
+                f"guessed: --time-field takes {EXPECTED}"
             )
         return times
 
@@ -139,7 +140,7 @@ class StoreEvents(StoreBatches[EventBatches]):
 
     def _sample(self, columns: dict[str, pa.Array], digest: str) -> list[tuple[int, float, int]]:
         random, events = np.random.default_rng(int(digest, 16)), len(columns["item"])
-        share = SAMPLES_PER_PARTITION / partition_events(self.context)
+        share = SAMPLES_PER_PARTITION / partition_events(self.context.settings)
         rows = random.choice(events, random.binomial(events, share), replace=False)
         hashes = group_hashes(columns["group"].take(rows)).tolist()
         times, places = (columns[name].take(rows).to_pylist() for name in ("time", "place"))

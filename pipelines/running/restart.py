@@ -10,6 +10,7 @@ import apache_beam as beam
 
 from gramloom.pipelines import scratch
 from gramloom.pipelines.context import Context
+from gramloom.pipelines.events.partitions import rounds_for_events
 from gramloom.pipelines.exchange import MOST_ROUNDS, rounds_for
 from gramloom.pipelines.running.options import carries_bulk, require_reach
 from gramloom.pipelines.stages import MapStage, Outcome, Plan, Stage, stages_folder
@@ -65,6 +66,8 @@ def claim_output(
     if corpus:
         size = split_size(sources, settings)
         rounds = rounds_for(math.floor(sum(map(text_size, sources)) / size), size)
+        if settings.item_field:
+            rounds = max(rounds, rounds_for_events(sum(map(text_size, sources)), settings))
     inline = (
         carries_bulk(pipeline) if settings.exchange == "auto" else settings.exchange == "inline"
     )

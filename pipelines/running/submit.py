@@ -14,7 +14,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import TestOptions
 
 from gramloom.pipelines.context import Context
-from gramloom.pipelines.prepare import build_dataset
+from gramloom.pipelines.prepare import build_dataset, first_stage
 from gramloom.pipelines.read import CorpusReader, ReadCorpus
 from gramloom.pipelines.running import flink, root_logger_left_alone
 from gramloom.pipelines.running.failures import job_failure, submitting
@@ -23,7 +23,6 @@ from gramloom.pipelines.running.options import carries_bulk, kind_of
 from gramloom.pipelines.running.restart import claim_output
 from gramloom.pipelines.running.runners import make_pipeline, stage_gramloom, stop_job_server_with
 from gramloom.pipelines.stages import status_file
-from gramloom.pipelines.tokenize import StoreBlocks
 from gramloom.reading.inputs import Corpus
 from gramloom.reading.spool import Spool
 from gramloom.schemas.errors import InputError, SettingsError, TransientError
@@ -52,11 +51,12 @@ def prepare(
             with clearing_up(context.space):
                 if isinstance(corpus, Spool) and kind != "local":
                     corpus = corpus.copied_to(context.scratch)
-                breaks, deferred = Tokenizer(claimed.tokenizer).breaks, kind == "dask"
-                reader = CorpusReader(corpus, context.settings, breaks, context.task, deferred)
+                # A basket's repeats can only be found in the whole line.
+                breaks = None if settings.events else Tokenizer(claimed.tokenizer).breaks
+                reader = CorpusReader(corpus, settings, breaks, context.task, kind == "dask")
                 build_dataset(pipeline | ReadCorpus.using(reader), claimed)
                 size = sum(source.size for source in corpus.sources)
-                run_job(pipeline, context, (StoreBlocks.title, size))
+                run_job(pipeline, context, (first_stage(context).title, size))
         return open_dataset(out)
 
 

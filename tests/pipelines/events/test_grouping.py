@@ -186,10 +186,11 @@ def test_a_basket_is_the_same_whether_or_not_it_is_cut_and_a_huge_one_is_capped(
 
 def test_lines_of_text_may_be_baskets(prepare):
     lines = [f"A-1 b{n % 7} A-1 c{n % 3}" if n % 50 else "" for n in range(123)]
+    lines[1] = "x y " * 1000  # Longer than a split.
     dataset = prepare("\n".join(lines) + "\n", baskets=True, split_size=512)
     wanted = [sorted(set(line.split())) for line in lines if line]
     assert [sorted(items) for items in documents(dataset)] == wanted
-    assert dataset.manifest.dropped.repeated_items == 120
+    assert dataset.manifest.dropped.repeated_items == 119 + 1998
     assert [name.rpartition(":")[2] for name in held_out_ids(dataset)] == [
         str(line) for line in range(112, 124)
     ]
