@@ -10,6 +10,7 @@ ANALOGY_WORDS = 30_000
 """By custom, analogies are asked and answered among this many of the commonest words."""
 
 Stage = Literal["prepare", "train", "check", "publish", "load"]
+Kind = Literal["together", "alike"]
 
 
 class FileSettings(Settings):
@@ -93,6 +94,17 @@ class InferSettings(ReadSettings, FileSettings):
 
     epochs: int | None = Field(None, ge=1, description="Passes over each. Default: as in training.")
     threads: int | None = Field(None, ge=1, le=1024, description="Default: every core.")
+
+
+class NeighbourSettings(Settings):
+    """Which neighbours a table of neighbours has."""
+
+    top: int = Field(20, ge=1, le=1000, description="How many neighbours of each item or word.")
+    kind: Kind | None = Field(
+        None,
+        description="`together` lists what comes with it, and `alike` what could stand in for it. "
+        "Default: `together` for a model of events, and `alike` for any other.",
+    )
 
 
 class LoadSettings(Settings):

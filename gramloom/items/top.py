@@ -1,14 +1,33 @@
-"""Each query's best targets by inner product, in batches and in bounded memory."""
+"""Each query's best targets by inner product, in batches and in bounded memory.
 
+A small search is exact. A large one probes the cells of an inverted file: as many as it takes for a
+sample of the queries to find nearly all their exact answers. Scores are exact either way.
+"""
+
+import logging
+import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gramloom.arrays import Array
-from gramloom.vectors.nearest import nearest
+from gramloom.threads import map_ahead
+from gramloom.vectors.nearest import nearest, with_column
 
+if TYPE_CHECKING:
+    from gramloom.items.cells import Cells
+
+log = logging.getLogger(__name__)
+
+_MOST_EXACT_PAIRS = 10**10  # About 20 s of one core, at dimension 64.
 _ANSWERS_AT_A_TIME = 1 << 18
+_PROBES_AT_A_TIME = 1 << 21
+_RECALL = 0.97  # The manual promises 95%. The rest is for the sample's error.
+_SAMPLE = 500
+_FIRST_BAND = 4096
 
 
 class Best(NamedTuple):
@@ -27,29 +46,91 @@ def top_targets(
     Query `i` never finds `own[i]`, and no query finds a target whose bias is minus infinity.
     """
     top = min(top, len(targets))
-    own = np.full(len(queries), -1) if own is None else own
     eligible = np.arange(len(targets)) if bias is None else np.flatnonzero(bias > -np.inf)
     position = np.full(len(targets) + 1, -1)  # The last is that of an `own` of -1.
     position[eligible] = np.arange(len(eligible))
+    excluded = np.full(len(queries), -1) if own is None else position[own]
     if bias is not None:  # The bias is one more column, against a column of ones in the queries.
-        targets = _with_column(targets, bias)
+        targets = with_column(targets, bias)
     if len(eligible) < len(targets):
         targets = targets[eligible]
 
-    step = max(1, _ANSWERS_AT_A_TIME // max(top, 1))
-    for start in range(0, len(queries), step):
-        batch, excluded = queries[start : start + step], position[own[start : start + step]]
-        if bias is not None:
-            batch = _with_column(batch, 1)
-        found = np.full((len(batch), top), -1)
-        scores = np.full((len(batch), top), -np.inf, np.float32)
-        if width := min(top, len(targets)):
-            rows, scores[:, :width] = nearest(targets, batch, excluded[:, None], width)
-            found[:, :width] = np.where(scores[:, :width] > -np.inf, eligible[rows], -1)
+    search = _Search(queries, targets, excluded, top)
+    is_large = len(queries) * len(targets) > _MOST_EXACT_PAIRS and top < len(targets)
+    for start, rows, scores in search.through_cells() if is_large else search.exactly():
+        found, is_answer = np.full(rows.shape, -1), scores > -np.inf
+        found[is_answer] = eligible[rows[is_answer]]
         yield Best(start, found, scores)
 
 
-def _with_column(rows: Array, values: Array | float) -> Array:
-    wider = np.empty((len(rows), rows.shape[1] + 1), np.float32)
-    wider[:, :-1], wider[:, -1] = rows, values
-    return wider
+@dataclass(frozen=True)
+class _Search:
+    queries: Array
+    targets: Array  # With the bias, if any, as their last column.
+    excluded: Array
+    top: int
+
+    def exactly(self) -> Iterator[Best]:
+        for batch in _batches(range(len(self.queries)), _ANSWERS_AT_A_TIME // max(self.top, 1)):
+            yield Best(int(batch[0]), *self._exact(batch))
+
+    def through_cells(self) -> Iterator[Best]:
+        from threadpoolctl import threadpool_limits
+
+        from gramloom.items.cells import Cells  # Faiss is slow to import, and seldom needed.
+
+        cells = Cells(self.targets)
+        for band in _bands(len(self.queries)):
+            probes = self._enough_probes(cells, band)
+            log.debug("queries from %d probe %d of %d cells", band.start, probes, cells.count)
+            size = min(_PROBES_AT_A_TIME // probes, _ANSWERS_AT_A_TIME // self.top)
+            with threadpool_limits(1, "blas"):  # Each core has a batch of its own.
+                yield from map_ahead(partial(self._probe, cells, probes), _batches(band, size))
+
+    def _enough_probes(self, cells: "Cells", band: range) -> int:
+        sample = np.random.default_rng(0).permutation(band)[:_SAMPLE]
+        sample = sample[self._asked(sample).any(axis=1)]  # To a zero query, all targets are equal.
+        if not len(sample):
+            return 1
+        needed = cells.probes_to_find(self._asked(sample), self._exact(sample)[0])
+        return math.ceil(np.quantile(needed, _RECALL))
+
+    def _probe(self, cells: "Cells", probes: int, batch: Array) -> Best:
+        rows, scores = cells.search(self._asked(batch), self.top + 1, probes)
+        is_own = rows == self.excluded[batch, None]
+        kept = np.argsort(is_own, axis=1, kind="stable")[:, : self.top]
+        rows, scores = (np.take_along_axis(each, kept, axis=1) for each in (rows, scores))
+        short = np.flatnonzero((rows < 0).any(axis=1))  # Their cells held too few targets.
+        rows[short], scores[short] = self._exact(batch[short])
+        return Best(int(batch[0]), rows, scores)
+
+    def _exact(self, batch: Array) -> tuple[Array, Array]:
+        rows = np.full((len(batch), self.top), -1)
+        scores = np.full((len(batch), self.top), -np.inf, np.float32)
+        if width := min(self.top, len(self.targets)):
+            rows[:, :width], scores[:, :width] = nearest(
+                self.targets, self._asked(batch), self.excluded[batch, None], width
+            )
+        return rows, scores
+
+    def _asked(self, batch: Array) -> Array:
+        queries: Array = self.queries[batch]
+        has_bias = self.targets.shape[1] > queries.shape[1]
+        return with_column(queries, 1) if has_bias else queries
+
+
+def _bands(count: int) -> Iterator[range]:
+    """Ranges that each end four times as far on as the last.
+
+    Queries come commonest first. The common ones matter most, and lie elsewhere than the many rare
+    ones, which would be all that a single sample saw.
+    """
+    start, stop = 0, _FIRST_BAND
+    while start < count:
+        yield range(start, min(stop, count))
+        start, stop = stop, 4 * stop
+
+
+def _batches(rows: range, size: int) -> Iterator[Array]:
+    size = max(size, 1)
+    return (np.arange(start, min(start + size, rows.stop)) for start in rows[::size])

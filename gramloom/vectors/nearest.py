@@ -16,6 +16,12 @@ def unit_rows(vectors: Array) -> Array:
     return unit
 
 
+def with_column(rows: Array, values: Array | float) -> Array:
+    wider = np.empty((len(rows), rows.shape[1] + 1), np.float32)
+    wider[:, :-1], wider[:, -1] = rows, values
+    return wider
+
+
 def nearest(rows: Array, queries: Array, excluded: Array, top: int) -> tuple[Array, Array]:
     """The `top` rows with the greatest dot product with each query, and those products.
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from gramloom.items import top as searching
+from gramloom.items.cells import Cells
 from gramloom.items.top import top_targets
-from gramloom.vectors.nearest import nearest
+from gramloom.vectors.nearest import nearest, unit_rows
 
 
 def collected(*arguments, **keywords):
@@ -60,3 +61,58 @@ def test_ties_take_no_more_memory_as_the_rows_grow(monkeypatch):
         tracemalloc.stop()
         assert found[:4].tolist() == [[1, 2], [0, 2], [0, 1], [0, 1]]
     assert peaks[1] < 1.5 * peaks[0]
+
+
+def made_up_vectors(kind, random):
+    """Queries, targets and a bias. The first hundred are like common items, and lie apart."""
+    noise = random.normal(size=(2, 6000, 12)).astype("f4")
+    if kind == "formless":
+        return noise[0], noise[1], None
+    centres = random.normal(size=(40, 12)).astype("f4")[random.integers(0, 40, 6000)]
+    centres[:100] = 0
+    if kind == "alike":
+        unit = unit_rows(centres + 0.1 * noise[0] * np.where(centres.any(axis=1), 1, 9)[:, None])
+        return unit.astype("f4"), unit.astype("f4"), None
+    bias = np.where(random.random(6000) < 0.1, -np.inf, -0.75 * np.log(np.arange(1, 6001)) - 5)
+    return centres + 0.3 * noise[0], centres * random.random((6000, 1), "f4") + noise[1], bias
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Small searches go the way of large ones. Gives the number of cells that each batch probed."""
+    monkeypatch.setattr(searching, "_MOST_EXACT_PAIRS", 0)
+    monkeypatch.setattr(searching, "_FIRST_BAND", 100)
+    probed, search = [], Cells.search
+    monkeypatch.setattr(Cells, "search", lambda *given: probed.append(given[-1]) or search(*given))
+    return probed
+
+
+@pytest.mark.parametrize(
+    ("kind", "most_probes"), [("alike", 5), ("together", 20), ("formless", 59)]
+)
+def test_large_searches_probe_as_much_as_their_vectors_need(kind, most_probes, large):
+    queries, targets, bias = made_up_vectors(kind, np.random.default_rng(1))
+    queries, own = queries[:1600], np.arange(1600)
+    found, scores = collected(queries, targets, 10, bias=bias, own=own)
+    bias = np.zeros(6000) if bias is None else bias
+    exact = queries @ targets.T + bias.astype("f4")
+    exact[own, own] = -np.inf
+    wanted = np.argpartition(-exact, 10, axis=1)[:, :10]
+    recall = (wanted[:, :, None] == found[:, None]).any(axis=2)
+    assert min(recall[:100].mean(), recall.mean()) >= 0.95
+    assert large[-1] <= most_probes  # Of 60 cells.
+
+    assert not (found == own[:, None]).any()
+    assert np.allclose(
+        scores, np.einsum("qd,qkd->qk", queries, targets[found]) + bias[found], atol=1e-4
+    )
+    assert (np.diff(scores) <= 0).all()
+
+
+def test_a_large_search_answers_in_full_from_cells_that_are_too_small(large, monkeypatch):
+    monkeypatch.setattr(searching, "_RECALL", 0)
+    targets = unit_rows(np.random.default_rng(1).normal(size=(400, 3)).astype("f4"))
+    targets[:50] = 0
+    found, _ = collected(targets, targets, 300, own=np.arange(400))
+    assert set(large) == {1}
+    assert all(len(set(row) - {-1, own}) == 300 for own, row in enumerate(found.tolist()))
