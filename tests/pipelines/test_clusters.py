@@ -12,8 +12,9 @@ from types import SimpleNamespace
 import pytest
 
 import gramloom
-from gramloom.storage.folders import open_dataset
+from gramloom.storage.folders import open_dataset, open_folders
 from tests.corpora import checksums, zipf
+from tests.filtering.texts import dirty, json_lines
 from tests.pipelines.clusters import ENGINES, Flink, environment, flink_cluster, spark_cluster
 from tests.servers import minio_server, wait_for
 
@@ -41,9 +42,15 @@ def corpus(tmp_path_factory):
 @contextmanager
 def preparing(cluster, inputs, out, *flags):
     settings = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
-    command = [sys.executable, "-m", "gramloom", "prepare", inputs, "--out", out, *settings]
+    command = ["prepare", inputs, "--out", out, *settings]
+    with driving(cluster, *command, *flags) as driver:
+        yield driver
+
+
+@contextmanager
+def driving(cluster, *arguments):
     with subprocess.Popen(
-        [*command, *cluster.options, *flags],
+        [sys.executable, "-m", "gramloom", *arguments, *cluster.options],
         env=environment(),
         stderr=subprocess.PIPE,
         text=True,
@@ -84,6 +91,21 @@ def test_both_workers_make_the_local_runners_files_on_s3(cluster, tmp_path):
         assert not bucket.keys("out/_gramloom")
     assert cluster.busy_workers() == 2
     assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+
+
+def test_filter_keeps_the_local_runners_records(cluster, corpus, write, tmp_path):
+    file = write(json_lines(dirty(300) * 3), "dirty.jsonl")  # Every score is tied.
+    model = corpus.file.with_name("dataset")
+    expected = gramloom.filter(model, file, tmp_path / "local", keep=0.2503, split_size=30_000)
+    flags = ("--out", tmp_path / "out", "--keep=0.2503", "--split-size=30000")
+    with driving(cluster, "filter", model, file, *flags) as driver:
+        code, log = ending(driver)
+    assert code == 0, log
+    assert open_folders(tmp_path / "out")[0].manifest == expected.manifest
+    assert (expected.manifest.report.kept, gramloom.verify(tmp_path / "out").keys()) == (
+        901,
+        {"corpus"},
+    )
 
 
 def test_bad_input_is_reported_as_it_is_locally(cluster, write, tmp_path):

@@ -67,6 +67,13 @@ def test_dask_gives_the_same_files_and_errors_and_survives_a_killed_worker(
         pipeline.result.client.close()
         assert counts(open_dataset(tmp_path / "from-strings")) == {"a": 1, "b": 2, "c": 1}
 
+        choice = {"keep": 0.3, "split_size": 6000}
+        here, there = (
+            gramloom.filter(small.dataset, small.file, tmp_path / name, **choice, **options)
+            for name, options in (("here", {}), ("there", on_dask))
+        )
+        assert (there.manifest, there.manifest.report.kept) == (here.manifest, 276)
+
         def kill_one():
             wait_for(lambda: list(tmp_path.glob("scratch/*/exchange/count-n-grams/*")))
             cluster.workers[0].send_signal(signal.SIGKILL)
