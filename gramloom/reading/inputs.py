@@ -14,6 +14,7 @@ import xxhash
 from pyarrow import fs
 
 from gramloom.reading.archives import HIDDEN, without_compression
+from gramloom.reading.filtered import as_filtered
 from gramloom.reading.formats import tells_format
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.manifest import InputFile
@@ -109,7 +110,7 @@ def find_inputs(inputs: Sequence[PathLike], outputs: Sequence[Location]) -> Corp
     ours = tuple(f"{output}/" for output in outputs)
     for given in inputs:
         named, matched = Location.of(given), False
-        for info, visible in _expand(named):
+        for info, visible in as_filtered(named, _expand(named), ours):
             file = named.at(str(Path(info.path).resolve()) if named.is_local else info.path)
             if f"{file}/".startswith(ours):
                 if str(named).startswith(ours) or named == file:

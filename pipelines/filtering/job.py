@@ -63,7 +63,8 @@ def filter_corpus(
             context = _context(pipeline, space, split_size(corpus.sources, choice))
             workers = pipeline.options.view_as(DirectOptions).direct_num_workers
             splits = plan_splits(corpus.sources, choice)
-            input_ = Input(splits, choice, workers if context.in_driver else 1)
+            breaks = models[0].open().tokenizer.breaks
+            input_ = Input(splits, choice, breaks, workers if context.in_driver else 1)
             scoring = ScoreRecords(context, input_, Judge(models, choice.only(RankSettings)))
             _build(pipeline, scoring, recipe, corpus.hidden_files)
             run_job(pipeline, context)

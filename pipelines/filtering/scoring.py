@@ -80,6 +80,7 @@ class Input:
 
     splits: Sequence[Split]
     settings: ChoiceSettings
+    breaks: bytes  # The tokenizer's, which say whether a lone carriage return ends a line.
     workers: int
 
     def size(self, number: int) -> int:
@@ -97,7 +98,7 @@ class Input:
             with context.task():  # So that a run that is cancelled stops within a long split.
                 return work(block)
 
-        reader = Reader(self.settings, context.split_size, whole_records=True)
+        reader = Reader(self.settings, context.split_size, self.breaks, whole_records=True)
         blocks = read_blocks(reader, self.splits[number])
         share = self.size(number) / max(self.total_size, 1)
         threads = min(math.ceil(2 * share * self.workers), self.workers)

@@ -14,6 +14,7 @@ import pytest
 import gramloom
 from gramloom import InputError, SettingsError, TransientError
 from gramloom.pipelines.filtering import judge, keeping, models
+from gramloom.reading.inputs import find_inputs
 from gramloom.storage.locations import Location
 from gramloom.storage.locks import locked
 from tests.corpora import checksums
@@ -165,8 +166,9 @@ def test_a_failed_run_is_not_complete_and_a_rerun_scores_only_what_it_must(
         patch.setattr(keeping.KeepRecords, "conclude", lambda *_: Path(tmp_path, "x").read_text())
         with pytest.raises(TransientError):
             gramloom.filter(lm, corpus, out, keep=0.25, **SPLIT)
-    with pytest.raises(InputError, match="unfinished"):
-        gramloom.verify(out)
+    for read in (gramloom.verify, lambda out: find_inputs([out / "records"], [])):
+        with pytest.raises(InputError, match="unfinished"):
+            read(out)
     judged.clear()
     next(out.rglob("*.ranks")).write_bytes(b"damaged by a power cut")
     gramloom.filter(lm, corpus, out, keep=0.25, **SPLIT)
@@ -209,6 +211,26 @@ def test_a_folder_that_is_not_ours_to_write_is_refused(lm, corpus, best, write, 
         assert type(other.submit(gramloom.filter, lm, corpus, tmp_path / "out").exception()) is (
             TransientError
         )
+
+
+def test_the_output_stands_for_its_records_but_is_not_read_beside_its_input(lm, write, tmp_path):
+    def found(path):
+        return [str(source) for source in find_inputs([path], []).sources]
+
+    file = write(json_lines(RECORDS[:40]), "in/a.jsonl")
+    out = Path(gramloom.filter(lm, file, tmp_path / "in/out", keep=0.5, split_size=2000))
+    records = list(map(str, record_files(out)))
+    assert found(out) == found(out / "records") == found(tmp_path / "*/out") == records
+    assert found(file.parent) == found(tmp_path / "in/**/*.jsonl") == [str(file)]
+    again = gramloom.filter(lm, out, tmp_path / "again")
+    assert kept(again) == [r | {"previous_perplexity": r["perplexity"]} for r in kept(out)]
+
+    file.rename(file.with_name("b.jsonl"))
+    with pytest.raises(InputError, match="holds other files beside"):
+        found(file.parent)
+    Path(records[0]).unlink()
+    with pytest.raises(InputError, match="is missing or damaged"):
+        found(out)
 
 
 def test_a_worker_refuses_another_model_than_the_drivers(lm, general):
