@@ -1,8 +1,8 @@
-"""A memory-mapped array that compares each block with its checksum before the block's first use.
+"""A memory-mapped array, each block of which is compared with its checksum before it is trusted.
 
 An index may be far larger than the part that one query reads, so checking all of it at the start
-would make `predict` as slow as the disk. A large batch reads nearly every block, so it checks the
-whole array once, and pays nothing afterwards.
+would make `predict` as slow as the disk. So a reader notes the blocks that it has read, and calls
+`confirm` before it uses what it found there. Once all are confirmed, reading costs nothing extra.
 """
 
 import threading
@@ -12,11 +12,14 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from gramloom.arrays import Array, ranges, read_only
+from gramloom.arrays import Array, read_only
+from gramloom.jit import step
 from gramloom.schemas.errors import InputError
 
-BLOCK_BYTES = 1 << 16
-"""Linux maps this much of a file on each page fault, so a smaller block would save no reading."""
+BLOCK_BITS = 16
+"""Linux maps 64 KiB of a file on each page fault, so a smaller block would save no reading."""
+
+_UNREAD, _READ, _SOUND = range(3)
 
 
 class DamagedIndexError(InputError):
@@ -24,57 +27,69 @@ class DamagedIndexError(InputError):
 
 
 class CheckedArray:
-    def __init__(self, file: Path, dtype: str, columns: int, checksums: Array) -> None:
-        self._file, self._bytes, self._checksums = file, _mapped(file), checksums
-        values = read_only(np.frombuffer(self._bytes, dtype))
-        self._values = values if columns == 1 else values.reshape(-1, columns)
-        self._block_rows = BLOCK_BYTES // (values.itemsize * columns)
-        self._unchecked, self._is_checked = np.ones(len(checksums), bool), False
+    """`unchecked` is the array itself. `states` has an entry for each block, until all are sound."""
+
+    def __init__(self, values: Array, checksums: Array | None = None, name: object = "") -> None:
+        """Without `checksums`, as for an array that was just made, it is taken to be sound."""
+        self.unchecked, self._name = read_only(values), name
+        self._checksums = np.empty(0, np.uint64) if checksums is None else checksums
+        self.states = np.full(len(self._checksums), _UNREAD, np.uint8)
         self._lock = threading.Lock()
 
+    @classmethod
+    def mapped(cls, file: Path, dtype: str, columns: int, checksums: Array) -> "CheckedArray":
+        values = _mapped(file).view(dtype)
+        return cls(values if columns == 1 else values.reshape(-1, columns), checksums, file)
+
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self.unchecked)
+
+    def fingerprint(self) -> str:
+        return xxhash.xxh3_64_hexdigest(self._checksums.data)
 
     def whole(self) -> Array:
-        if not self._is_checked:
-            self._check(np.arange(len(self._checksums)))
-        return self._values
-
-    def is_worth_checking_whole(self, lookups: int) -> bool:
-        return self._is_checked or lookups >= len(self._checksums)
+        if len(self.states):
+            self._check(np.flatnonzero(self.states != _SOUND))
+        return self.unchecked
 
     def take(self, rows: Array) -> Array:
-        return self.sound_at(rows).take(rows, axis=0)
+        """For an array of one column."""
+        if len(states := self.states):
+            blocks = rows * self.unchecked.itemsize >> BLOCK_BITS
+            states[blocks[states[blocks] != _SOUND]] = _READ
+            self.confirm()
+        return self.unchecked.take(rows)
 
-    def sound_at(self, rows: Array) -> Array:
-        """The array, of which only `rows` may be trusted. A negative row stands for none."""
-        if self.is_worth_checking_whole(len(rows)):
-            return self.whole()
-        self._check(rows[rows >= 0] // self._block_rows)
-        return self._values
-
-    def sound_in(self, spans: Array) -> Array:
-        """The array, of which only the rows from each `start` up to its `stop` may be trusted."""
-        starts, stops = spans.astype(np.int64).T
-        if not ((starts >= 0) & (starts <= stops) & (stops <= len(self))).all():
-            raise DamagedIndexError(f"an offset into the index file {self._file} is out of range")
-        if self.is_worth_checking_whole(len(spans)):
-            return self.whole()
-        first = starts // self._block_rows
-        self._check(ranges(first, (stops - 1) // self._block_rows + 1 - first))
-        return self._values
+    def confirm(self) -> None:
+        """Checks the blocks that `note_read` has marked. Past half of all, it checks the rest too."""
+        if len(states := self.states):
+            is_mostly_read = 2 * np.count_nonzero(states) > len(states)
+            self._check(np.flatnonzero(states != _SOUND if is_mostly_read else states == _READ))
 
     def _check(self, blocks: Array) -> None:
         with self._lock:
-            wanted = np.unique(blocks[self._unchecked[blocks]])
-            if (_checksums(self._bytes, wanted) != self._checksums[wanted]).any():
-                raise DamagedIndexError(f"the index file {self._file} is damaged")
-            self._unchecked[wanted] = False
-            self._is_checked = not self._unchecked.any()
+            if not len(self.states):
+                return
+            blocks = blocks[self.states[blocks] != _SOUND]
+            if (_checksums(self.unchecked, blocks) != self._checksums[blocks]).any():
+                raise DamagedIndexError(f"the index file {self._name} is damaged")
+            self.states[blocks] = _SOUND
+            if (self.states == _SOUND).all():
+                self.states = np.empty(0, np.uint8)
+
+
+@step
+def note_read(states: Array, block_bits: int, start: int, stop: int) -> None:
+    """Marks the blocks of these bytes. A race with another thread at worst has one checked twice."""
+    block = start >> block_bits
+    while block < len(states) and block << block_bits < stop:
+        if states[block] == _UNREAD:
+            states[block] = _READ
+        block += 1
 
 
 def block_count(size: int) -> int:
-    return -(-size // BLOCK_BYTES)
+    return -(-size >> BLOCK_BITS)
 
 
 def block_checksums(file: Path) -> Array:
@@ -82,11 +97,12 @@ def block_checksums(file: Path) -> Array:
     return _checksums(data, np.arange(block_count(len(data))))
 
 
-def _checksums(data: memoryview, blocks: Array) -> Array:
-    parts = (data[start : start + BLOCK_BYTES] for start in (blocks * BLOCK_BYTES).tolist())
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, parts), np.uint64, len(blocks))
-
-
-def _mapped(file: Path) -> memoryview:
+def _mapped(file: Path) -> Array:
     with pa.memory_map(str(file)) as opened:  # Unlike `mmap`, it takes an empty file.
-        return memoryview(opened.read_buffer())
+        return np.frombuffer(opened.read_buffer(), np.uint8)
+
+
+def _checksums(values: Array, blocks: Array) -> Array:
+    data = values.reshape(-1).view(np.uint8).data
+    parts = (data[block << BLOCK_BITS : block + 1 << BLOCK_BITS] for block in blocks.tolist())
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, parts), np.uint64, len(blocks))

@@ -1,15 +1,19 @@
-"""Tokens in; out come sentences between `<s>` and `</s>`, with the positions to be predicted."""
+"""Texts or tokens in; out come sentences between `<s>` and `</s>`, with the positions to predict."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gramloom.arrays import Array, offsets_of, read_only, without_empty_rows
+from gramloom.arrays import Array, Ragged, offsets_of, without_empty_rows
 from gramloom.jit import kernel
 from gramloom.schemas.tables import END, RESERVED, START
 from gramloom.text.lexicon import Lexicon
+from gramloom.text.spans import Spans, split
+from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.tokens import Tokens
 
 
@@ -17,25 +21,31 @@ class Framed(NamedTuple):
     """Sentences end to end, each between `<s>` and `</s>`."""
 
     ids: Array
+    spellings: Array  # A hash of each token, which tells unknown words apart. A marker's is its id.
     predicted: Array  # The positions of all but the `<s>`.
     depths: Array  # For every position: how far back its `<s>` is.
     offsets: Array  # Where the predictions of each text start, and the last one's end.
-    tokens: pa.Array  # Each prediction as it was spelt.
+    tokens: Callable[[], pa.Array]  # Gives each prediction as it was spelt, which few callers need.
+
+
+def frame_texts(texts: pa.Array, tokenizer: Tokenizer, lexicon: Lexicon) -> Framed:
+    """As `frame` of their tokens. Where a tokenizer only splits, words go from the texts' bytes
+    straight to ids, since making strings of them would take longer than scoring does."""
+    if not tokenizer.plain_split or not isinstance(texts, pa.StringArray) or texts.null_count:
+        return frame(tokenizer.encode(texts), lexicon)
+    separators, longest = tokenizer.plain_split
+    bounds, words = split(Ragged.of_strings(texts), separators)
+    ids, hashes = lexicon.find(words)
+    if longest:
+        ids[words.edges[:, 1] - words.edges[:, 0] > longest] = START
+    return Framed(*_frame(ids, hashes, bounds), partial(_spelt_texts, texts, tokenizer))
 
 
 def frame(tokens: Tokens, lexicon: Lexicon) -> Framed:
-    bounds = without_empty_rows(tokens.sentences)
-    firsts, empty = bounds.searchsorted(tokens.offsets), np.diff(tokens.offsets) == 0
-    lengths = np.insert(np.diff(bounds), firsts[:-1][empty], 0)  # A blank text is `<s> </s>`.
-    dictionary = pa.concat_arrays([tokens.dictionary, pa.array([RESERVED[END]])])
-    ids, predicted, depths, local = _frame(read_only(tokens.ids), lengths, lexicon.ids(dictionary))
-    return Framed(
-        ids,
-        predicted,
-        depths,
-        offsets_of(lengths + 1)[firsts + offsets_of(empty)],
-        pa.DictionaryArray.from_arrays(local, dictionary, safe=False),
-    )
+    bounds, firsts = _sentences(tokens)
+    ids, hashes = lexicon.find(Spans.of(tokens.dictionary))
+    *by_position, offsets = _frame(ids.take(tokens.ids), hashes.take(tokens.ids), bounds)
+    return Framed._make([*by_position, offsets[firsts], partial(_spelt, tokens)])
 
 
 class PieceFramer:
@@ -65,7 +75,9 @@ class PieceFramer:
         kept = slice(first, len(text.predicted) - is_false)
         predicted = text.predicted[kept]
         offsets = np.array([0, len(predicted)])
-        return text._replace(predicted=predicted, offsets=offsets, tokens=text.tokens[kept])
+        return text._replace(
+            predicted=predicted, offsets=offsets, tokens=partial(_spelt, tokens, kept)
+        )
 
 
 def _with_prefix(tokens: Tokens, prefix: list[str]) -> Tokens:
@@ -80,19 +92,47 @@ def _with_prefix(tokens: Tokens, prefix: list[str]) -> Tokens:
     )
 
 
+def _sentences(tokens: Tokens) -> tuple[Array, Array]:
+    """Where each sentence starts among the tokens, and each text among the sentences.
+
+    Empty sentences are left out, except that a blank text has one: `<s> </s>`.
+    """
+    bounds = without_empty_rows(tokens.sentences)
+    firsts, is_blank = bounds.searchsorted(tokens.offsets), np.diff(tokens.offsets) == 0
+    lengths = np.insert(np.diff(bounds), firsts[:-1][is_blank], 0)
+    return offsets_of(lengths), firsts + offsets_of(is_blank)
+
+
+def _spelt(tokens: Tokens, kept: slice = slice(None)) -> pa.Array:
+    dictionary = pa.concat_arrays([tokens.dictionary, pa.array([RESERVED[END]])])
+    ends = _sentences(tokens)[0][1:]
+    indices = np.insert(tokens.ids.astype(np.int32), ends, len(dictionary) - 1)
+    return pa.DictionaryArray.from_arrays(indices[kept], dictionary, safe=False)
+
+
+def _spelt_texts(texts: pa.Array, tokenizer: Tokenizer) -> pa.Array:
+    return _spelt(tokenizer.encode(texts))
+
+
 @kernel
-def _frame(words: Array, lengths: Array, known: Array) -> tuple[Array, Array, Array, Array]:
-    """`words` index `known`, whose last entry is `</s>`. Also returns each prediction's index."""
-    size = len(words) + len(lengths)
-    ids, depths = np.empty(size + len(lengths), np.int32), np.empty(size + len(lengths), np.int32)
-    predicted, local = np.empty(size, np.int64), np.empty(size, np.int32)
-    done = 0
-    for sentence, length in enumerate(lengths):
-        ids[done + sentence], depths[done + sentence] = START, 0
-        for depth in range(1, length + 2):
-            word = words[done - sentence] if depth <= length else len(known) - 1
-            position = done + sentence + 1
-            ids[position], depths[position] = known[word], depth
-            predicted[done], local[done] = position, word
-            done += 1
-    return ids, predicted, depths, local
+def _frame(words: Array, hashes: Array, bounds: Array) -> tuple[Array, Array, Array, Array, Array]:
+    """The arrays of a `Framed`, with offsets by sentence. Markers among the words are dropped."""
+    size = len(words) + 2 * len(bounds)
+    ids, spellings = np.empty(size, np.int32), np.empty(size, np.uint64)
+    predicted, depths = np.empty(size, np.int64), np.empty(size, np.int32)
+    offsets, end = np.zeros(len(bounds), np.int64), 0
+    for sentence in range(len(bounds) - 1):
+        start = end
+        ids[end], spellings[end] = START, START
+        for word in range(bounds[sentence], bounds[sentence + 1]):
+            id_, position = words[np.uint64(word)], np.uint64(end + 1)
+            ids[position], spellings[position] = id_, hashes[np.uint64(word)]
+            end += (id_ != START) & (id_ != END)
+        ids[end + 1], spellings[end + 1] = END, END
+        end += 2
+        depths[start] = 0
+        for later in range(start + 1, end):
+            depths[np.uint64(later)] = later - start
+            predicted[np.uint64(later - sentence - 1)] = later
+        offsets[sentence + 1] = end - sentence - 1
+    return ids[:end], spellings[:end], predicted[: offsets[-1]], depths[:end], offsets

@@ -1,7 +1,7 @@
-"""Where a dataset's index lies, and how its arrays are written, opened and verified.
+"""Where an index lies, and how its arrays are written, opened and verified.
 
 An index is a folder with a file for each array, `checksums` for their blocks, and `contents.json`.
-It is derived from the dataset, so a damaged one is thrown away and built again.
+It is derived from a dataset or an ARPA file, so a damaged or stale one is built again.
 """
 
 import fcntl
@@ -9,85 +9,134 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import xxhash
 
 from gramloom.arrays import Array, offsets_of
 from gramloom.language.checked import CheckedArray, DamagedIndexError, block_checksums, block_count
+from gramloom.reading.inputs import Source
 from gramloom.schemas.errors import SettingsError
 from gramloom.schemas.record import Record, digest
 from gramloom.storage.folders import INDEX, Dataset
-from gramloom.threads import map_ahead
 
 log = logging.getLogger(__name__)
 
-_LAYOUT = 2  # Part of the folder's name, so that a release never reads another's layout.
+_LAYOUT = 3  # Part of the folder's name, so that a release never reads another's layout.
+
+T = TypeVar("T")
 
 Arrays = dict[str, CheckedArray]
 Parts = Iterable[tuple[str, Array]]
 """Named arrays. Parts with the same name are joined end to end."""
 
 
+class Store(NamedTuple):
+    """The folders in which one index may lie, best first."""
+
+    folders: list[Path]
+    shown: str  # What it is an index of.
+    version: str = ""  # Of a file, whose index keeps its folder when the file changes.
+    local_file: str = ""
+
+    @classmethod
+    def of_dataset(cls, dataset: Dataset, part: str = "") -> "Store":
+        """Beside the dataset if we can, so that the index goes when the dataset does."""
+        name, shown = f"{dataset.manifest.fingerprint()}-{_LAYOUT}", str(dataset.location)
+        if part:
+            name, shown = f"{name}-{part}", f"the {part.replace('-', ' ')} of {shown}"
+        beside = [Path(dataset.location.path, INDEX)] if dataset.location.is_local else []
+        return cls([home / name for home in _homes(beside)], shown)
+
+    @classmethod
+    def of_file(cls, source: Source) -> "Store":
+        """In the cache, since the folder that the file is in is not ours to write in."""
+        location = source.location
+        name = f"arpa-{digest(str(location))}-{_LAYOUT}"
+        version = digest([source.size, source.checksum or (source.modified_ns, source.changed_ns)])
+        local_file = location.path if location.is_local else ""
+        return cls([home / name for home in _homes([])], str(source), version, local_file)
+
+
 class _Contents(Record):
     arrays: dict[str, tuple[str, int, int]]  # Each one's dtype, columns, and size in bytes.
-    seal: str  # A digest of `arrays` and of the folder's name, which names the dataset.
+    local_file: str
+    seal: str  # A digest of the rest, the checksums, the folder's name and the store's version.
 
 
-def open_arrays(dataset: Dataset, parts: Callable[[], Parts], *, thorough: bool = False) -> Arrays:
-    """The index, built from `parts` if there is no sound one. `thorough` checks every block now.
+def open_arrays(
+    store: Store, parts: Callable[[], Parts], use: Callable[[Arrays], T], *, thorough: bool = False
+) -> T:
+    """What `use` makes of the index, which is built from `parts` if there is no sound one.
 
-    Readers that arrive together wait for one of them to build it. A killed builder blocks none.
+    `thorough` checks every block now. Readers that arrive together wait for one of them to build it.
+    A killed builder blocks none.
     """
-    folders = _folders(dataset)
-    writable = [folder for folder in folders if _may_write(folder.parent)]
+    writable = [folder for folder in store.folders if _may_write(folder.parent)]
     # A writable one comes first: it may have been built because a read-only one is damaged.
-    for folder in dict.fromkeys([*writable, *folders]):
-        if arrays := _open_if_sound(folder, thorough):
-            return arrays
+    for folder in dict.fromkeys([*writable, *store.folders]):
+        with suppress(*_UNUSABLE):
+            return use(_open(folder, store.version, thorough))
     if not writable:
         raise SettingsError(
-            f"there is nowhere to write the index of {dataset.location}; "
+            f"there is nowhere to write the index of {store.shown}; "
             "set GRAMLOOM_CACHE to a folder that you can write"
         )
     with _locked(own := writable[0]):
-        if arrays := _open_if_sound(own, thorough):
-            return arrays
-        why = "the index was damaged" if own.exists() else "this happens once"
-        log.info("indexing %s in %s; %s", dataset.location, own.parent, why)
-        _write(own, parts())
-        return _open(own, thorough=False)
+        with suppress(*_UNUSABLE):
+            return use(_open(own, store.version, thorough))
+        why = "this happens once"
+        if own.exists():
+            why = (
+                "it has changed, or the index was damaged"
+                if store.version
+                else "the index was damaged"
+            )
+        log.info("indexing %s in %s; %s", store.shown, own.parent, why)
+        _delete_leftovers(own)
+        _write(own, store, parts())
+        return use(_open(own, store.version, thorough=False))
 
 
 def verify_index(dataset: Dataset) -> list[str]:
     """A line for each damaged index of the dataset. It is discarded, so that a query rebuilds it."""
-    faults = []
-    for folder in (each for each in _folders(dataset) if os.access(each, os.R_OK)):
+    faults, folders = [], list[Path]()
+    for main in Store.of_dataset(dataset).folders:
+        with suppress(OSError):
+            folders += [main, *sorted(main.parent.glob(f"{main.name}-*-counts"))]
+    for folder in (each for each in folders if os.access(each, os.R_OK)):
         try:
-            _open(folder, thorough=True)
+            _open(folder, "", thorough=True)
         except DamagedIndexError as error:
             if not _may_write(folder.parent):
                 faults.append(f"{error}; delete {folder}, and the next query will rebuild it")
                 continue
             with _locked(folder):
-                if not _open_if_sound(folder, thorough=True):  # A query may just have rebuilt it.
+                try:
+                    _open(folder, "", thorough=True)  # A query may just have rebuilt it.
+                except DamagedIndexError:
                     shutil.rmtree(folder, ignore_errors=True)
             faults.append(f"{error}; the index was discarded, and the next query will rebuild it")
     return faults
 
 
-def _folders(dataset: Dataset) -> list[Path]:
-    """Beside the dataset if we can, so that the index goes when the dataset does."""
+_UNUSABLE = (DamagedIndexError, NotADirectoryError, PermissionError)
+
+
+def _homes(preferred: list[Path]) -> list[Path]:
     if chosen := os.environ.get("GRAMLOOM_CACHE"):
-        homes = [Path(chosen)]
-    else:
-        homes = [Path(dataset.location.path, INDEX)] if dataset.location.is_local else []
-        with suppress(RuntimeError):  # A container's user may have no home.
-            homes.append(
-                Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gramloom").expanduser()
-            )
-    return [home / f"{dataset.manifest.fingerprint()}-{_LAYOUT}" for home in homes]
+        return [Path(chosen)]
+    return preferred + _own_cache()
+
+
+def _own_cache() -> list[Path]:
+    """A container's user may have no home, and so no cache."""
+    with suppress(RuntimeError):
+        return [Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gramloom").expanduser()]
+    return []
 
 
 def _may_write(home: Path) -> bool:
@@ -98,34 +147,29 @@ def _may_write(home: Path) -> bool:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    # An index holds all that its model does, and the model may be private.
+    mode = 0o700 if folder.parent in _own_cache() else 0o777
+    folder.parent.mkdir(mode, parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
-def _open_if_sound(folder: Path, thorough: bool) -> Arrays | None:
-    try:
-        return _open(folder, thorough)
-    except (DamagedIndexError, NotADirectoryError, PermissionError):
-        return None
-
-
-def _open(folder: Path, thorough: bool) -> Arrays:
+def _open(folder: Path, version: str, thorough: bool) -> Arrays:
     try:
         contents = _Contents.model_validate_json((folder / "contents.json").read_bytes())
-        if contents.seal != _seal(folder, contents.arrays):
-            raise DamagedIndexError(f"the index file {folder / 'contents.json'} is damaged")
+        checksums = np.frombuffer((folder / "checksums").read_bytes(), np.uint64)
+        if contents.seal != _seal(folder, version, contents, checksums):
+            raise DamagedIndexError(f"the list of contents of the index {folder} is damaged")
         sizes = {name: size for name, (_, _, size) in contents.arrays.items()}
-        bounds = offsets_of(np.array([block_count(size) for size in sizes.values()]))
-        for name, size in (sizes | {"checksums": 8 * bounds[-1]}).items():
+        for name, size in sizes.items():
             if (folder / name).stat().st_size != size:
                 raise DamagedIndexError(f"the index file {folder / name} has the wrong size")
-        checksums = np.split(np.fromfile(folder / "checksums", np.uint64), bounds[1:-1])
+        bounds = offsets_of(np.array([block_count(size) for size in sizes.values()]))
         arrays = {
-            name: CheckedArray(folder / name, dtype, columns, sums)
+            name: CheckedArray.mapped(folder / name, dtype, columns, sums)
             for (name, (dtype, columns, _)), sums in zip(
-                contents.arrays.items(), checksums, strict=True
+                contents.arrays.items(), np.split(checksums, bounds[1:-1]), strict=True
             )
         }
     except (FileNotFoundError, ValueError):
@@ -136,31 +180,51 @@ def _open(folder: Path, thorough: bool) -> Arrays:
     return arrays
 
 
-def _write(folder: Path, parts: Parts) -> None:
+def _delete_leftovers(folder: Path) -> None:
+    """Its earlier layouts, and the indexes beside it of files that no longer exist."""
+    name = folder.name.removesuffix(f"-{_LAYOUT}")
+    for layout in range(1, _LAYOUT):
+        shutil.rmtree(folder.with_name(f"{name}-{layout}"), ignore_errors=True)
+    for listing in folder.parent.glob(f"arpa-*-{_LAYOUT}/contents.json"):
+        with suppress(OSError, ValueError):
+            file = _Contents.model_validate_json(listing.read_bytes()).local_file
+            if file and not Path(file).exists():
+                shutil.rmtree(listing.parent)
+
+
+def _write(folder: Path, store: Store, parts: Parts) -> None:
     """Nothing is synced to disk: what a power cut tears, the checksums find."""
-    draft, fingerprint = folder.with_suffix(".draft"), folder.name.rpartition("-")[0]
-    older = [folder.with_name(f"{fingerprint}-{layout}") for layout in range(1, _LAYOUT)]
-    for stale in (folder, draft, *older):
-        shutil.rmtree(stale, ignore_errors=True)
+    draft = folder.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     try:
         arrays = {}
-        with ExitStack() as stack:
-            files = {}
-            for name, part in parts:
-                if name not in files:
-                    files[name] = stack.enter_context((draft / name).open("wb"))
-                files[name].write(np.ascontiguousarray(part).data)
-                columns = part.shape[1] if part.ndim > 1 else 1
-                arrays[name] = (part.dtype.str, columns, files[name].tell())
-        checksums = map_ahead(block_checksums, [draft / name for name in arrays])
-        np.concatenate(list(checksums)).tofile(draft / "checksums")
-        contents = _Contents(arrays=arrays, seal=_seal(folder, arrays))
-        (draft / "contents.json").write_text(contents.model_dump_json())
+        for name, part in parts:
+            with (draft / name).open("ab") as file:
+                file.write(np.ascontiguousarray(part).data)
+                arrays[name] = (part.dtype.str, part.shape[1] if part.ndim > 1 else 1, file.tell())
+            del part  # Before the next is made.
+        checksums = np.concatenate([block_checksums(draft / name) for name in arrays])
+        (draft / "checksums").write_bytes(checksums.data)
+        contents = _Contents(arrays=arrays, local_file=store.local_file, seal="")
+        sealed = contents.model_copy(
+            update={"seal": _seal(folder, store.version, contents, checksums)}
+        )
+        (draft / "contents.json").write_text(sealed.model_dump_json(), "utf-8")
+        shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _seal(folder: Path, arrays: dict[str, tuple[str, int, int]]) -> str:
-    return digest([folder.name, list(arrays.items())])
+def _seal(folder: Path, version: str, contents: _Contents, checksums: Array) -> str:
+    listed = list(contents.arrays.items())
+    return digest(
+        [
+            folder.name,
+            version,
+            listed,
+            contents.local_file,
+            xxhash.xxh3_64_hexdigest(checksums.data),
+        ]
+    )

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramloom.arrays import Array
-from gramloom.language.framing import Framed, PieceFramer, frame
+from gramloom.language.framing import Framed, PieceFramer, frame, frame_texts
 from gramloom.language.scores import Scores, ScoreTotals, whole_texts
 from gramloom.reading.inputs import Source, find_inputs
 from gramloom.reading.pieces import Records
@@ -62,7 +62,8 @@ class LanguageModel(ABC):
         return float(self.score_batch([text]).lines[0])
 
     def score_batch(self, texts: Iterable[Text] | pa.Array) -> Scores:
-        return Scores.join(list(self._score_all(texts)))
+        parts = list(self._score_all(texts))
+        return parts[0] if len(parts) == 1 else Scores.join(parts)
 
     def score_serially(self, texts: pa.Array) -> Scores:
         """As `score_batch`, on this thread alone, for callers that have their own threads."""
@@ -167,29 +168,34 @@ class LanguageModel(ABC):
         )
         return [self.lexicon.tokens.take(ids).to_pylist() for ids in made]
 
-    def frame(self, texts: pa.Array) -> Framed:
-        return frame(self.tokenizer.encode(texts), self.lexicon)
+    @takes(GenerateSettings)
+    def generate_text(self, prompt: str = "", **settings: "Unpack[GenerateKeywords]") -> list[str]:
+        """As `generate`, but each sentence is plain text, and starts with `prompt`."""
+        made = self.generate(prompt, **settings)
+        return [self.tokenizer.detokenize(tokens, prompt) for tokens in made]
 
-    def _score_all(self, texts: Iterable[Text] | pa.Array) -> Iterator[Scores]:
+    def frame(self, texts: pa.Array) -> Framed:
+        return frame_texts(texts, self.tokenizer, self.lexicon)
+
+    def _score_all(self, texts: Iterable[Text] | pa.Array) -> Iterable[Scores]:
         whole = as_texts(texts)
+        if whole.get_total_buffer_size() <= _SMALLEST_BATCH:  # Even counting the cores takes long.
+            return [self.score_serially(whole)]
         size = min(max(whole.nbytes // available_cores(), _SMALLEST_BATCH), _BATCH_BYTES)
-        batches = in_batches(whole, size)
-        if len(batches) > 1:
-            return map_ahead(self.score_serially, batches)
-        return map(self.score_serially, batches)
+        return map_ahead(self.score_serially, in_batches(whole, size))
 
     def _scores(self, text: Framed) -> Scores:
         logs, orders = self.log10_probabilities(text)
         unknown = text.ids.take(text.predicted) == UNKNOWN
-        return Scores(text.offsets, pa.chunked_array([text.tokens]), logs, orders, unknown)
+        return Scores(text.offsets, [text.tokens], logs, orders, unknown)
 
     def _history(self, context: Text, mid_sentence: bool) -> Array:
-        text = self.frame(as_texts([context]))
+        text = frame(self.tokenizer.encode(as_texts([context]), unfinished=True), self.lexicon)
         return text.ids[-1 - text.depths[-1] + mid_sentence : -1]
 
     def _sample(self, start: Array, how: GenerateSettings, random: np.random.Generator) -> Array:
-        history = start
-        for _ in range(how.max_tokens):
+        history, usual = start, 500 if self.tokenizer.spec.name == "characters" else 100
+        for _ in range(how.max_tokens or usual):
             probabilities = self.distribution(history)
             probabilities[UNKNOWN] = 0
             top = 1 if how.temperature == 0 else how.top_k

@@ -1,4 +1,4 @@
-"""The n-gram model of a dataset, under any smoothing."""
+"""The n-gram model of a dataset, under any smoothing, or of an ARPA file."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -11,18 +11,19 @@ import pyarrow.compute as pc
 
 from gramloom.arrays import Array, to_numpy
 from gramloom.language import smoothing
+from gramloom.language.arpa_index import ArpaIndex
 from gramloom.language.checked import DamagedIndexError
+from gramloom.language.dataset_index import DatasetIndex
 from gramloom.language.framing import Framed
-from gramloom.language.index import open_index
 from gramloom.language.model import LanguageModel
-from gramloom.language.search import Match, walk
+from gramloom.language.sources import NgramSource, choose_tokenizer, find_ngrams
 from gramloom.language.tuning import best_k, parse_settings, tuning_files
+from gramloom.reading.inputs import Source
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
 from gramloom.schemas.record import digest
 from gramloom.schemas.settings.language import LanguageSettings
 from gramloom.schemas.signatures import takes
 from gramloom.schemas.tables import RESERVED, START, UNKNOWN
-from gramloom.storage.folders import Dataset, open_dataset
 from gramloom.storage.locations import PathLike
 from gramloom.storage.snapshots import one_version
 from gramloom.text.texts import Text, as_texts
@@ -55,39 +56,48 @@ def _mending(
 
 
 class NgramModel(LanguageModel):
-    def __init__(self, dataset: Dataset, settings: LanguageSettings) -> None:
-        self._dataset, self._manifest = dataset, dataset.manifest
-        self._index = open_index(dataset)
-        super().__init__(
-            Tokenizer.of(dataset), self._index.lexicon, dataset.manifest.settings.order
-        )
-        self.order = settings.order or dataset.manifest.settings.order
-        self._use(settings)
+    """`index` has the orders that are in use."""
+
+    def __init__(
+        self, source: NgramSource, tokenizer: Tokenizer, settings: LanguageSettings
+    ) -> None:
+        self._source, self.settings = source, settings
+        self._open(thorough=False)
+        self.order = self.index.order
+        super().__init__(tokenizer, self.index.lexicon, self._indexed.index.order)
 
     @classmethod
     @takes(LanguageSettings)
     @system_errors()
     @one_version
     def load(cls, path: PathLike, **settings: "Unpack[LanguageKeywords]") -> "NgramModel":
-        """Opens a dataset. Takes `smoothing`, `order`, `k`, `discount`, and `tune`."""
-        chosen = parse_settings(settings)
+        """Opens a dataset or an ARPA file."""
+        chosen, source = parse_settings(settings), find_ngrams(path)
         if chosen.mix:
-            raise SettingsError("--mix is for an nnlm")
-        model = cls(open_dataset(path), chosen)
+            raise SettingsError("a mix is not one n-gram model; open it with `language_model`")
+        if isinstance(source, Source) and chosen.needs_counts:
+            raise SettingsError(
+                f"--smoothing {chosen.smoothing} needs a dataset: {source} has no counts"
+            )
+        model = cls(source, choose_tokenizer([source], chosen), chosen)
+        if chosen.order and chosen.order > model.order:
+            made = "is an ARPA file of" if isinstance(source, Source) else "was prepared to"
+            raise SettingsError(f"--order {chosen.order}: the model {made} order {model.order}")
         if chosen.tune:
             model.tune_k(chosen)
         return model
 
     def fingerprint(self) -> str:
         how = [self.order, self.settings.smoothing, self.settings.k, self.settings.discount]
-        return digest([self._manifest.fingerprint(), self.tokenizer.spec.model_dump(), how])
+        return digest([self._indexed.fingerprint, self.tokenizer.spec.model_dump(), how])
 
     def tune_k(self, settings: LanguageSettings) -> None:
         """Takes the k that gives the unseen text of `settings.tune` its least perplexity."""
         counts = self.map_files(lambda _, text: self._longest_counts(text), *tuning_files(settings))
-        k = best_k(counts, len(self.lexicon.tokens) - 1)
-        self._use(self.settings.model_copy(update={"k": k}))
-        log.info("tuned --k to %.4g", self.settings.k)
+        k = best_k(counts, self.lexicon.size - 1)
+        self.settings = self.settings.model_copy(update={"k": k})
+        self._smooth = smoothing.choose_smoothing(self._counted, self.settings, self.order)
+        log.info("tuned --k to %.4g", k)
 
     def count(self, ngram: Text) -> int:
         """How often it occurs in the corpus. Give a list to use `<s>` or `</s>`."""
@@ -95,7 +105,7 @@ class NgramModel(LanguageModel):
 
     def count_batch(self, ngrams: Iterable[Text], *, adjusted: bool = False) -> Array:
         """With `adjusted`, Kneser-Ney's counts: below the top order, of distinct left neighbours."""
-        texts, prepared = as_texts(ngrams), self._manifest.settings
+        texts, prepared = as_texts(ngrams), self._counted.dataset.manifest.settings
         if pa.types.is_list(texts.type):
             offsets, words = Words.of(texts)
         else:
@@ -117,68 +127,78 @@ class NgramModel(LanguageModel):
     @_mending
     def continuation_probability(self, word: str) -> float:
         """The share of all distinct bigrams that end in `word`."""
-        if self._manifest.settings.order < 2 or self._manifest.settings.pruning(1):
+        prepared = self._counted.dataset.manifest.settings
+        if prepared.order < 2 or prepared.pruning(1):
             raise SettingsError("this needs a dataset of --order 2 or more, with no word pruned")
-        bigrams = self._index.levels[0].adjusted.whole().sum(dtype=np.int64)
+        bigrams = self._counted.counts(1, adjusted=True).total.whole()[0]
         return float(
             self.count_batch([[word] if word in RESERVED else word], adjusted=True)[0] / bigrams
         )
 
     @_mending
     def log10_probabilities(self, text: Framed) -> tuple[Array, Array]:
-        matches, wanted = self._matches(text), text.predicted - 1
-        logs, orders = self._smooth(matches, text.depths[1:]), smoothing.matched_orders(matches)
-        return logs.take(wanted), orders.take(wanted)
+        if self._smooth is None:
+            logs, orders = self.index.score(text.ids)
+            return logs.take(text.predicted), orders.take(text.predicted)
+        matches, wanted = self.index.matches(text.ids), text.predicted - 1
+        logs = self._smooth(self._counted, matches, text.depths[1:])
+        return logs.take(wanted), smoothing.matched_orders(matches).take(wanted)
 
     @_mending
     def distribution(self, history: Array) -> Array:
-        levels = self._index.levels[: self.order]
-        recent = history[max(0, len(history) - self.order + 1) :]
-        everything = np.arange(len(self.lexicon.tokens))
-        matches = [Match(everything[:1], everything)]
-        for shorter, level, found in zip(levels, levels[1:], walk(levels, recent), strict=False):
-            context = found[-1:] if len(found) else np.full(1, -1)
-            rows = np.full(len(everything), -1)
-            if context[0] >= 0:
-                span = shorter.followers.take(context)
-                start, stop = span[0]
-                words = level.word.sound_in(span)[start:stop]
-                rows[words] = np.arange(start, stop)
-            matches.append(Match(context, rows))
-        probabilities: Array = np.exp(self._smooth(matches, np.array([len(history)])) * np.log(10))
+        if self._smooth is None:
+            probabilities = self.index.distribution(history)
+        else:
+            matches = self.index.matches_after(history)
+            logs = self._smooth(self._counted, matches, np.array([len(history)]))
+            probabilities = np.exp(logs * np.log(10))
         probabilities[START] = 0
         return probabilities
 
     @_mending
+    def check_index(self) -> None:
+        """Finds and mends all damage now, for a caller that reads `index` itself."""
+        for level in self.index.levels:
+            level.data.whole()
+
+    @property
+    def _counted(self) -> DatasetIndex:
+        if not isinstance(self._indexed, DatasetIndex):
+            raise InputError(f"{self._source} is an ARPA file, which has no counts")
+        return self._indexed
+
+    @_mending
     def _stored_counts(self, ids: Array, offsets: Array, adjusted: bool) -> Array:
         """Of each n-gram, whose ids lie between two neighbouring `offsets`."""
-        levels, lengths = self._index.levels, np.diff(offsets)
-        counts, rows = np.zeros(len(lengths), np.int64), walk(levels, ids)
-        for order, level in enumerate(levels, 1):
+        lengths = np.diff(offsets)
+        counts = np.zeros(len(lengths), np.int64)
+        for order in np.unique(lengths).tolist():
             (chosen,) = np.nonzero(lengths == order)
-            row = rows[order - 1][offsets[chosen + 1] - 1]
-            values = level.adjusted if adjusted and order < len(levels) else level.raw
-            counts[chosen[row >= 0]] = values.take(row[row >= 0])
+            rows = self._indexed.index.rows(ids[offsets[chosen, None] + np.arange(order)])
+            stored = self._counted.counts(order, adjusted=adjusted).count
+            counts[chosen] = smoothing.stored_at(stored, rows)
         return counts
 
     @_mending
     def _longest_counts(self, text: Framed) -> Array:
         """Two rows: the count of each prediction's n-gram, and of its context."""
-        found = smoothing.longest_counts(self._index, self._matches(text), text.depths[1:])
+        found = smoothing.longest_counts(
+            self._counted, self.index.matches(text.ids), text.depths[1:]
+        )
         return np.take(found, text.predicted - 1, axis=1)
 
     @system_errors()
     def _replace_index(self, damage: DamagedIndexError) -> None:
         log.warning("%s", damage)
-        self._index = open_index(self._dataset, thorough=True)
-        self._use(self.settings)
+        self._open(thorough=True)
 
-    def _use(self, settings: LanguageSettings) -> None:
-        self.settings = settings
-        self._smooth = smoothing.choose_smoothing(self._index, self._manifest, settings, self.order)
-
-    def _matches(self, text: Framed) -> list[Match]:
-        """For every position but the first. Picking out the predictions is cheaper afterwards."""
-        rows = walk(self._index.levels[: self.order], text.ids)
-        contexts = [rows[0][:1], *(found[:-1] for found in rows[:-1])]
-        return [Match(context, found[1:]) for context, found in zip(contexts, rows, strict=True)]
+    def _open(self, *, thorough: bool) -> None:
+        indexed: ArpaIndex | DatasetIndex
+        if isinstance(self._source, Source):
+            indexed = ArpaIndex(self._source, thorough=thorough)
+        else:
+            indexed = DatasetIndex(self._source, thorough=thorough)
+        index, smooth = indexed.index.up_to(self.settings.order or indexed.index.order), None
+        if isinstance(indexed, DatasetIndex):
+            smooth = smoothing.choose_smoothing(indexed, self.settings, index.order)
+        self._indexed, self.index, self._smooth = indexed, index, smooth

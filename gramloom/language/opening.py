@@ -1,16 +1,20 @@
-"""Opening whichever language model a path holds."""
+"""Opening whichever language model a path holds, alone or in a mix."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
+from gramloom.language.mixture import MixedModel
 from gramloom.language.model import LanguageModel
-from gramloom.language.neural import MixedModel, NeuralModel
+from gramloom.language.neural import NeuralModel
 from gramloom.language.ngram import NgramModel
+from gramloom.language.sources import NgramSource, choose_tokenizer, find_model
 from gramloom.language.tuning import parse_settings
-from gramloom.schemas.errors import InputError, SettingsError, system_errors
-from gramloom.schemas.manifest import DatasetManifest, ModelManifest
+from gramloom.reading.inputs import Source
+from gramloom.schemas.errors import SettingsError, system_errors
+from gramloom.schemas.manifest import ModelManifest
 from gramloom.schemas.settings.language import LanguageSettings
 from gramloom.schemas.signatures import takes
-from gramloom.storage.folders import open_dataset, open_folders, open_model
+from gramloom.storage.folders import Model
 from gramloom.storage.locations import PathLike
 from gramloom.storage.snapshots import one_version
 
@@ -19,19 +23,39 @@ from gramloom.storage.snapshots import one_version
 @system_errors()
 @one_version
 def language_model(path: PathLike, **settings: Any) -> LanguageModel:
-    """A dataset's n-grams, or an NNLM, which `mix` may blend with a dataset's n-grams."""
-    manifests = [folder.manifest for folder in open_folders(path)]
-    chosen = parse_settings(settings)
-    if not any(isinstance(m, ModelManifest) and m.settings.model == "nnlm" for m in manifests):
-        if not isinstance(manifests[0], DatasetManifest):
-            raise InputError("that model has vectors only; name its dataset, or train --model nnlm")
+    """A dataset's n-grams, an ARPA file or an NNLM, which `mix` may blend with others of these."""
+    first, chosen = find_model(path), parse_settings(settings)
+    if chosen.mix:
+        others = [find_model(other, ngrams_first=True) for other in chosen.mix]
+        return open_mix([first, *others], chosen)
+    if not _is_nnlm(first):
         return NgramModel.load(path, **settings)
-    neural = NeuralModel(open_model(path))
-    if not chosen.mix:
-        if chosen.model_dump(exclude_defaults=True):
-            raise SettingsError("an nnlm takes those options only with --mix DATASET")
-        return neural
-    mixed = MixedModel(neural, NgramModel(open_dataset(chosen.mix), chosen), chosen.mix_weight)
-    if chosen.tune:
-        mixed.tune_weight(chosen)
+    if chosen.model_dump(exclude_defaults=True):
+        raise SettingsError("an nnlm takes those options only with --mix DATASET")
+    return NeuralModel(cast(Model, first))
+
+
+def open_mix(sources: Sequence[NgramSource | Model], settings: LanguageSettings) -> MixedModel:
+    """`smoothing` applies to each dataset, and `order` to each n-gram model that goes beyond it."""
+    weights, tokenizer = settings.weights(len(sources)), choose_tokenizer(sources, settings)
+    if settings.needs_counts and all(
+        isinstance(each, Source) or _is_nnlm(each) for each in sources
+    ):
+        raise SettingsError(f"--smoothing {settings.smoothing} needs a dataset among the models")
+    parts = [
+        NeuralModel(cast(Model, source))
+        if _is_nnlm(source)
+        else NgramModel(cast(NgramSource, source), tokenizer, settings)
+        for source in sources
+    ]
+    highest = max((part.order for part in parts if isinstance(part, NgramModel)), default=0)
+    if settings.order and settings.order > highest:
+        raise SettingsError(f"--order {settings.order}: none of the models has n-grams that long")
+    mixed = MixedModel(parts, weights, tokenizer)
+    if settings.tune:
+        mixed.tune_weights(settings)
     return mixed
+
+
+def _is_nnlm(source: NgramSource | Model) -> bool:
+    return not isinstance(source, Source) and isinstance(source.manifest, ModelManifest)

@@ -1,7 +1,8 @@
 """What scoring some texts gives."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -38,7 +39,7 @@ class Scores:
     """Text `i` has tokens `offsets[i]` to `offsets[i + 1]`. The other fields are by token."""
 
     offsets: Array
-    token: pa.ChunkedArray
+    spell: Sequence[Callable[[], pa.Array]]  # Each gives a chunk of `token`.
     log10_probability: Array  # Minus infinity for a probability of 0.
     order: Array  # The length of the longest n-gram that the model knew.
     unknown: Array
@@ -51,11 +52,16 @@ class Scores:
     def join(cls, parts: Sequence["Scores"]) -> "Scores":
         return cls(
             offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
-            pa.chunked_array([chunk for part in parts for chunk in part.token.chunks]),
+            [chunk for part in parts for chunk in part.spell],
             np.concatenate([part.log10_probability for part in parts]),
             np.concatenate([part.order for part in parts]),
             np.concatenate([part.unknown for part in parts]),
         )
+
+    @cached_property
+    def token(self) -> pa.ChunkedArray:
+        """Each token as it was spelt."""
+        return pa.chunked_array([chunk() for chunk in self.spell])
 
     @property
     def lines(self) -> Array:

@@ -14,7 +14,8 @@ from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.settings.language import LanguageSettings
 
-_SHARE_STEPS = 100_000
+_MOST_TOKENS, _MOST_ROUNDS = 1 << 20, 2000
+_TOLERANCE = 1e-6  # The share by which a mix's perplexity may be above its least.
 _EMPTY = "the text for --tune is empty"
 
 
@@ -51,17 +52,30 @@ def best_k(batches: Iterable[Array], words: int) -> float:
     return float(10**power)
 
 
-def best_mix_weight(batches: Iterable[tuple[Array, Array]]) -> float:
-    """Each batch has two models' probabilities. Only the first's share of their sum matters."""
-    times = np.zeros(_SHARE_STEPS + 1)
-    for first, second in batches:
-        both = first + second
-        shares = np.divide(first, both, out=np.full(len(both), 0.5), where=both > 0)
-        times += np.bincount(np.rint(shares * _SHARE_STEPS).astype(np.int64), minlength=len(times))
-    if not times.any():
+def best_mix_weights(batches: Iterable[Array]) -> Array:
+    """Each batch has a row of probabilities for each model. Expectation maximisation finds the best
+    weights, since the likelihood has one peak. A long text is thinned to evenly spaced tokens."""
+    kept: list[Array] = []
+    stride, seen = 1, 0
+    for batch in batches:
+        kept.append(batch[:, -seen % stride :: stride].copy())
+        seen += batch.shape[1]
+        if seen // stride > _MOST_TOKENS:
+            kept, stride = [np.concatenate(kept, axis=1)[:, ::2].copy()], 2 * stride
+    if not seen:
         raise InputError(_EMPTY)
-    share = np.linspace(0, 1, len(times))
-    return _least(lambda w: -times @ np.log(w * share + (1 - w) * (1 - share)), 0, 1)
+    probabilities = np.concatenate(kept, axis=1)
+    probabilities = probabilities.compress(probabilities.any(axis=0), axis=1)
+    weights = np.full(len(probabilities), 1 / len(probabilities))
+    for _ in range(_MOST_ROUNDS if probabilities.size else 0):
+        # The likelihood's slope by each weight. At the peak none is above 1.
+        slopes = probabilities @ (1 / (weights @ probabilities)) / probabilities.shape[1]
+        weights *= slopes
+        if slopes.max() < 1 + _TOLERANCE:
+            break
+    # Rounded, so that every machine comes to the same weights.
+    weights = np.maximum(weights.round(6), 1e-6)
+    return weights / weights.sum()  # type: ignore[no-any-return]
 
 
 def _least(cost: Callable[[float], Any], low: float, high: float) -> float:

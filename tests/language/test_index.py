@@ -10,8 +10,7 @@ import pytest
 import gramloom
 from gramloom import InputError, NgramModel
 from gramloom.language import checked, index_files
-from gramloom.language.index import open_index
-from gramloom.language.search import walk
+from gramloom.language.dataset_index import DatasetIndex
 from gramloom.storage.folders import open_dataset
 from tests.corpora import TINY, zipf
 
@@ -23,7 +22,7 @@ LINES = TEXT.splitlines()
 def small_blocks():
     """So that a tiny index has many blocks, and a short query reads few of them."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(checked, "BLOCK_BYTES", 64)
+        patch.setattr(checked, "BLOCK_BITS", 6)
         yield
 
 
@@ -41,7 +40,9 @@ def copy(sound, tmp_path):
 
 
 def files(dataset):
-    return {file.name: file for file in sorted(dataset.glob("index/*/*")) if file.stat().st_size}
+    """By name. Those of the counts have their folder's last words before it."""
+    found = sorted(file for file in dataset.glob("index/*/*") if file.stat().st_size)
+    return {"".join(file.parent.name.split("-", 2)[2:]) + file.name: file for file in found}
 
 
 def contents(dataset):
@@ -83,25 +84,45 @@ def test_no_damage_to_any_file_changes_an_answer(copy, write, query):
 
 
 def test_each_block_that_a_short_query_reads_is_checked(copy):
-    dataset, model = open_dataset(copy), NgramModel.load(copy)
-    text = model.frame(pa.array(LINES[:1]))
-    expected, noticed = np.array(walk(open_index(dataset).levels, text.ids)), []
-    for name in ("1-followers", "2-word"):
-        file = files(copy)[name]
-        data = file.read_bytes()
-        for start in range(0, len(data), 64):
-            replace(file, (data[:start] + b"\1" * 64 + data[start + 64 :])[: len(data)])
-            try:
-                assert (walk(open_index(dataset).levels, text.ids) == expected).all()
-                noticed.append(False)
-            except checked.DamagedIndexError:
-                noticed.append(True)
-        replace(file, data)
-    assert set(noticed) == {True, False}  # The other blocks were not even read.
+    dataset, file = open_dataset(copy), files(copy)["levels"]
+    ids = NgramModel.load(copy).frame(pa.array(LINES[:1])).ids
+    data, noticed = file.read_bytes(), []
+
+    def answers():
+        index = DatasetIndex(dataset).index
+        return index.score(ids)[0].tolist(), index.rows(ids[None, :3]).tolist()
+
+    expected = answers()
+    for start in range(0, len(data), 64):
+        replace(file, (data[:start] + b"\1" * 64 + data[start + 64 :])[: len(data)])
+        try:
+            assert answers() == expected
+            noticed.append(False)
+        except checked.DamagedIndexError:
+            noticed.append(True)
+    assert 0 < sum(noticed) < len(noticed) / 4  # The other blocks were not even read.
+
+
+def test_counts_are_indexed_only_when_they_are_asked_for(copy):
+    model = NgramModel.load(copy)
+    model.perplexity(LINES), model.predict("w0")
+    assert not list(copy.glob("index/*-counts"))
+    model.count("w0 w1")
+    (folder,) = copy.glob("index/*-counts")
+    assert folder.name.endswith("-2-gram-counts")
+
+
+@pytest.mark.parametrize("layout", [1, 2])
+def test_an_index_of_an_earlier_release_is_replaced(sound, copy, layout):
+    folder = files(copy)["levels"].parent
+    earlier = folder.rename(folder.with_name(f"{folder.name[:-1]}{layout}"))
+    assert gramloom.verify(copy)
+    assert NgramModel.load(copy).score("w0") == NgramModel.load(sound).score("w0")
+    assert not earlier.exists()
 
 
 def test_a_query_rebuilds_a_damaged_index_once(sound, copy, caplog):
-    file = files(copy)["3-log"]
+    file = files(copy)["levels"]
     replace(file, bytes(file.stat().st_size))
     with caplog.at_level("INFO", "gramloom"):
         found = NgramModel.load(copy).perplexity(LINES * 30)  # Enough for several threads.
@@ -110,24 +131,25 @@ def test_a_query_rebuilds_a_damaged_index_once(sound, copy, caplog):
     assert contents(copy) == contents(sound)
 
 
-def test_verify_finds_one_wrong_bit_or_a_lost_file_anywhere_in_the_index(sound, copy):
+def test_verify_finds_one_wrong_bit_or_a_lost_file_anywhere_in_the_index(copy):
+    NgramModel.load(copy).count("w0 w1")
     assert gramloom.verify(copy)
-    random = np.random.default_rng(0)
-    for name, data in contents(sound).items():
+    random, kept = np.random.default_rng(0), shutil.copytree(copy / "index", copy.parent / "kept")
+    for name, data in contents(copy).items():
         damaged = bytearray(data)
         damaged[random.integers(len(data))] ^= 1
         for fault in (lambda file: file.write_bytes(damaged), Path.unlink):  # noqa: B023
-            fault(files(copy)[name])
+            fault(file := files(copy)[name])
             with pytest.raises(InputError, match="index was discarded"):
                 gramloom.verify(copy)
-            assert not files(copy)
-            shutil.copytree(sound / "index", copy / "index", dirs_exist_ok=True)
+            assert not file.parent.exists()
+            shutil.copytree(kept, copy / "index", dirs_exist_ok=True)
 
 
 def test_the_index_of_another_dataset_is_not_taken_for_ours(sound, prepare):
     other = prepare("a b c\n", draws=0)
     expected, path = NgramModel.load(other).score("a b"), Path(other.location.path)
-    shutil.copytree(files(sound)["1-log"].parent, files(path)["1-log"].parent, dirs_exist_ok=True)
+    shutil.copytree(files(sound)["levels"].parent, files(path)["levels"].parent, dirs_exist_ok=True)
     assert NgramModel.load(other).score("a b") == expected
 
 
@@ -136,10 +158,10 @@ def test_a_damaged_index_that_is_read_only_is_rebuilt_in_the_cache(
 ):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(index_files, "_may_write", lambda home: copy not in home.parents)
-    file = files(copy)["3-log"]
+    file = files(copy)["levels"]
     replace(file, bytes(file.stat().st_size))
     assert NgramModel.load(copy).perplexity(LINES) == NgramModel.load(sound).perplexity(LINES)
-    assert list(tmp_path.glob("cache/gramloom/*/3-log"))
+    assert list(tmp_path.glob("cache/gramloom/*/levels"))
     with pytest.raises(InputError, match=f"delete {file.parent}"):
         gramloom.verify(copy)
 
@@ -154,11 +176,10 @@ def test_an_unusable_home_matters_only_if_the_index_has_no_other_place(sound, co
         NgramModel.load(copy)
 
 
-@pytest.mark.parametrize("offset", [2**32 - 1, 2**30])
-def test_an_offset_that_goes_bad_after_its_check_leads_nowhere(copy, offset):
+@pytest.mark.parametrize("byte", [0xFF, 0x40])
+def test_an_offset_that_goes_bad_after_its_check_leads_nowhere(copy, byte):
     model = NgramModel.load(copy)
-    expected = model.predict("w0")
-    model.perplexity(LINES)  # Every block of the trie has now passed its check.
-    np.memmap(files(copy)["1-followers"], np.uint32)[1::2] = offset
-    assert np.isfinite(model.perplexity(LINES))
-    assert model.predict("w0") == expected
+    model.check_index()
+    np.memmap(files(copy)["levels"], np.uint8)[1::4] = byte
+    assert len(model.score_batch(LINES).lines) == len(LINES)
+    assert len(model.index.entries(3).words) == model.index.size(3)

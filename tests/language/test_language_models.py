@@ -226,7 +226,7 @@ def test_readers_that_arrive_together_build_one_index_and_load_no_heavy_library(
     assert [reader.returncode for reader in readers] == [0] * 3
     assert set(outputs) == {f"{NgramModel.load(dataset).score('w0 w1')}\n"}
     assert "".join(logs).count("indexing") == 1
-    next(copy.glob("index/*/2-word")).write_bytes(b"cut")
+    next(copy.glob("index/*-3/levels")).write_bytes(b"cut")
     assert NgramModel.load(copy).score("w0 w1") == float(outputs[0])
 
 
@@ -265,7 +265,7 @@ def test_the_nnlm_learns_and_answers_alone_or_mixed(cli, prepare, write, tmp_pat
     assert {token for token, _ in neural.predict("w0 w5 w1", top=2)} == {"w6", "w7"}
 
     mixed = gramloom.language_model(trained, mix=dataset, tune=write("\n".join(chain(200, 2))))
-    assert mixed.weight > 0.8
+    assert mixed.weights[0] > 0.8
     assert mixed.perplexity(unseen) < 0.7 * ngram.perplexity(unseen)
     for model in (neural, mixed):
         line = model.frame(pa.array([f"w3 {names[-1]} w4"]))

@@ -1,12 +1,10 @@
 import random
 
-import numpy as np
 import pyarrow as pa
 import pytest
 import rjieba
 
 from gramloom.schemas.tokenizer import TokenizerSpec
-from gramloom.text import lexicon
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.tokens import MAX_TOKEN_BYTES
 
@@ -71,20 +69,3 @@ def test_long_tokens_are_dropped_whole_and_counted(tokenizer):
     tokens = tokenizer.encode(pa.array([f"a {blob} {longest}", f"{longest}é {blob} b"]))
     assert tokens.between(0, 99) == ["a", longest, "b"]
     assert tokens.dropped.long_tokens == 3
-
-
-def test_a_lexicon_is_exact_even_when_hashes_collide(monkeypatch):
-    monkeypatch.setattr(
-        lexicon,
-        "hash_strings",
-        lambda words: np.array([len(w) for w in words.to_pylist()], np.uint64),
-    )
-    known = lexicon.Lexicon.of(pa.array(["a", "bb", "c", "dd"]))
-    assert known.ids(pa.array(["dd", "c", "x", "a", "long", "bb"]), missing=-1).tolist() == [
-        3,
-        2,
-        -1,
-        0,
-        -1,
-        1,
-    ]

@@ -1,0 +1,78 @@
+"""What the path of a language model names, and how the texts for such models are cut."""
+
+from collections.abc import Sequence
+
+from gramloom.reading.inputs import Source, find_inputs
+from gramloom.schemas.errors import InputError, SettingsError
+from gramloom.schemas.manifest import DatasetManifest, ModelManifest
+from gramloom.schemas.settings import TokenizeSettings
+from gramloom.schemas.settings.language import ModelSettings
+from gramloom.schemas.tokenizer import BUILT_IN
+from gramloom.storage.folders import Dataset, Folder, Model, open_dataset, open_folders
+from gramloom.storage.locations import Location, PathLike
+from gramloom.text.tokenizer import Tokenizer
+from gramloom.text.user_dictionary import tokenizer_spec
+
+NgramSource = Dataset | Source
+"""A dataset, or an ARPA file."""
+
+# A file's times are too coarse to tell two writes in quick succession apart. One of this size takes
+# longer than that to write and index, and a smaller one is hashed in 10 ms.
+_MOST_BYTES_HASHED = 32 << 20
+
+
+def find_ngrams(path: PathLike) -> NgramSource:
+    if not (location := Location.of(path)).is_file():
+        return open_dataset(path)
+    found = find_inputs([path], [])
+    if not location.is_local or found.sources[0].size <= _MOST_BYTES_HASHED:
+        found = found.with_checksums()
+    return found.sources[0]
+
+
+def find_model(path: PathLike, *, ngrams_first: bool = False) -> NgramSource | Model:
+    """The output of `run` may hold both a dataset and an nnlm."""
+    if Location.of(path).is_file():
+        return find_ngrams(path)
+    folders = open_folders(path)
+    if ngrams_first and isinstance(folders[0].manifest, DatasetManifest):
+        return open_dataset(path)
+    for folder in folders:
+        if isinstance(folder.manifest, ModelManifest) and folder.manifest.settings.model == "nnlm":
+            return Folder(folder.location, folder.manifest)
+    if isinstance(folders[0].manifest, ModelManifest):
+        raise InputError("that model has vectors only; name its dataset, or train --model nnlm")
+    return open_dataset(path)
+
+
+def choose_tokenizer(sources: Sequence[NgramSource | Model], settings: ModelSettings) -> Tokenizer:
+    """The one tokenizer of some models. ARPA files have none, so they take a folder's if they can."""
+    given = settings.model_dump(
+        include={"tokenizer", "keep_case", "split_sentences"}, exclude_defaults=True
+    )
+    folders = [source for source in sources if not isinstance(source, Source)]
+    if not folders:
+        name = settings.tokenizer or "ascii"
+        if name in BUILT_IN or not Location.of(name).exists() or Location.of(name).is_file():
+            return Tokenizer(tokenizer_spec(TokenizeSettings.parse(given | {"tokenizer": name})))
+        folders = [open_dataset(given.pop("tokenizer"))]
+    first = min(folders, key=lambda folder: not isinstance(folder.manifest, DatasetManifest))
+    if given:
+        flag = next(iter(given)).replace("_", "-")
+        raise SettingsError(f"--{flag} is for ARPA files; {first.location} has its own tokenizer")
+    tokenizer = Tokenizer.of(first)
+    for other in folders:
+        if other is not first and _units(Tokenizer.of(other)) != _units(tokenizer):
+            raise InputError(
+                f"{first.location} and {other.location} cut text into different tokens, so they cannot "
+                "be mixed; prepare both with the same --tokenizer and --keep-case, and no --phrases"
+            )
+    return tokenizer
+
+
+def _units(tokenizer: Tokenizer) -> object:
+    """What two tokenizers must share. The plain splitters differ only on rare kinds of space."""
+    spec = tokenizer.spec
+    name = "whitespace" if spec.name in ("ascii", "lmplz") else spec.name
+    keeps_case = spec.keep_case or name == "whitespace"
+    return name, keeps_case, spec.file and spec.file.checksum, list(tokenizer.phrases)
