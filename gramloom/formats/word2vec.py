@@ -179,6 +179,8 @@ def _parse_lines(block: bytes, dim: int, line_end: bytes) -> tuple[int, list[byt
 def _has_a_value_too_many(line: bytes, word: bytes) -> bool:
     """Whether the end of a word with spaces is more likely to be the first of the line's values."""
     last, values = word.split()[-1], line.lstrip()[len(word) :]
-    if not _NUMBER.fullmatch(last) or (values.startswith(b"\t") and b"\t" not in word):
+    if b"\t" in word:
+        return True
+    if not _NUMBER.fullmatch(last) or values.startswith(b"\t"):
         return False
     return not _SHORT_NUMBER.fullmatch(last) or all(map(_SHORT_NUMBER.fullmatch, values.split()))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,7 @@ TOKENS = pa.list_(pa.string())
 LARGEST_EXACT_FLOAT = 2**53  # Up to here, a float can only have been one whole number.
 _BYTES_PER_VALUE = 8
 _UUID_BYTES = 16
+_MOST_DIGITS = 76
 
 
 def pick(rows: pa.Table | pa.RecordBatch, paths: Sequence[FieldPath]) -> pa.Table:
@@ -83,6 +85,8 @@ def as_whole_number(value: object) -> object:
     """1 for 1.0, as pandas and spreadsheets write ids. Anything else stays as it is."""
     if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_EXACT_FLOAT:
         return int(value)
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        return int(value)
     return value
 
 
@@ -115,6 +119,9 @@ def as_ids(column: pa.Array) -> pa.Array:
         whole = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
         written = pc.if_else(is_whole, whole, column.cast(pa.string()))
         return pc.if_else(np.isnan(numbers), None, written)
+    if pa.types.is_decimal(column.type) and column.type.scale > 0:  # A warehouse's NUMERIC.
+        whole = column.cast(pa.decimal256(_MOST_DIGITS), safe=False).cast(pa.string())
+        return pc.if_else(pc.equal(pc.trunc(column), column), whole, column.cast(pa.string()))
     if "binary" in str(column.type) and is_bytes(column.type):
         values = column.cast(pa.binary()).to_pylist()
         return pa.array([_binary_id(value) for value in values], pa.string())

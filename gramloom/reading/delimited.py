@@ -12,6 +12,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -38,6 +39,21 @@ class Header(NamedTuple):
     delimiter: str
     names: list[str]
     lines: int  # Its own, and those above it.
+    line: str  # With its line end.
+
+    @property
+    def is_spaced(self) -> bool:
+        """Whether a space follows each delimiter, as in `id, text`. It is then no part of a field."""
+        return (
+            self.delimiter != "\t"
+            and self.line.count(f"{self.delimiter} ") == len(self.names) - 1 > 0
+        )
+
+    @property
+    def repeats(self) -> list[str]:
+        """How the header shows again where files were joined. With one column, it may be a record."""
+        row = self.line.rstrip("\r\n")
+        return [row, f"\ufeff{row}"] if len(self.names) > 1 else []
 
 
 class _Record(NamedTuple):
@@ -67,7 +83,7 @@ def read_delimited(
         hint = ", or pass --format csv if they are not parted by tabs"
     wanted = find_columns(header.names, settings, opened, hint)
     backslashes = settings.csv_escape == "backslash"
-    *above, header_line = islice(_lines(data), header.lines)
+    above = "".join(islice(_lines(data), header.lines - 1))
     bom = codecs.BOM_UTF8 if opened.start.startswith(codecs.BOM_UTF8) else b""
     while data:
         parsed = None if backslashes and b"\\" in data else _parse_together(data, header, wanted)
@@ -81,8 +97,8 @@ def read_delimited(
             yield replace(
                 batch,
                 delimiter=header.delimiter,
-                header=_bytes(header_line),
-                preamble=bom + _bytes("".join(above)),
+                header=_bytes(header.line),
+                preamble=bom + _bytes(above),
                 raw=part.raw if whole_records else None,
             )
         header, data = header._replace(lines=0), next(chunks, b"")
@@ -105,12 +121,13 @@ def find_header(
             elif line.strip(f"{delimiters} \r\n"):
                 if "\0" in line or line != line.encode(errors="replace").decode():
                     raise InputError(f"the header of {opened} is not UTF-8; {ENCODING_HINT}")
-                readings = (
-                    Header(mark, next(csv.reader([line], delimiter=mark)), lines)
-                    for mark in delimiters
-                )
+                readings = (Header(mark, _names(line, mark), lines, line) for mark in delimiters)
                 return max(readings, key=lambda header: _fit(header, wanted)), b"".join(taken)
     return None, b""
+
+
+def _names(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != " "))
 
 
 def _fit(header: Header, wanted: list[str]) -> tuple[int, int]:
@@ -141,13 +158,18 @@ def _parse_together(data: bytes, header: Header, wanted: list[int]) -> _Parsed |
     if bad or not header.delimiter.isascii():
         return None
     if b'"' in data:
+        if header.is_spaced:
+            return None
         mark = f"\\x{ord(header.delimiter):02x}"
         field = f'(?:"(?:[^"]|"")*"|[^"{mark}][^{mark}]*|)'
         if pc.match_substring_regex(
             raw[header.lines :], f"^{field}(?:{mark}{field})*$"
         ).false_count:
             return None
-    is_filler = to_numpy(pc.equal(pc.ascii_trim(lines, f"{header.delimiter} "), "")).copy()
+    is_blank = pc.equal(pc.ascii_trim(lines, f"{header.delimiter} "), "")
+    is_filler = to_numpy(is_blank).copy()
+    for repeat in header.repeats:
+        is_filler |= to_numpy(pc.equal(lines, repeat))
     is_filler[: header.lines] = True
     if is_filler.any():
         kept = raw.filter(~is_filler)
@@ -170,6 +192,8 @@ def _parse_together(data: bytes, header: Header, wanted: list[int]) -> _Parsed |
     except pa.ArrowInvalid:
         return None
     columns = [spread(contiguous(table[names[column]]), is_filler) for column in wanted]
+    if header.is_spaced:
+        columns = [pc.ascii_ltrim(column, " ") for column in columns]
     return _Parsed(columns, raw, [], np.flatnonzero(is_filler).tolist())
 
 
@@ -180,7 +204,8 @@ def _records(
 
     A line whose quotes never pair up is a record by itself, and parsing goes on after it.
     """
-    delimiter, width = header.delimiter, len(header.names)
+    delimiter, width, spaced = header.delimiter, len(header.names), header.is_spaced
+    repeats = header.repeats
     lines, taken = deque(_lines(data)), list[str]()
 
     def next_line() -> str:
@@ -195,15 +220,17 @@ def _records(
         return _BACKSLASHED.sub(lambda found: '""' if found[1] == '"' else "\\", next_line())
 
     for_parser = next_line_with_quotes_doubled if backslashes else next_line
+    parser = partial(csv.reader, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     for _ in range(header.lines):
         yield _Record([lines.popleft()], [])
     while lines:
         line = next_line()
-        cells, fault = line.rstrip("\r\n").split(delimiter), None
-        if '"' in line:
+        row = line.rstrip("\r\n")
+        cells, fault = row.split(delimiter), None
+        if '"' in line or spaced:
             lines.appendleft(taken.pop())
             try:
-                parsed = next(csv.reader(iter(for_parser, ""), delimiter=delimiter, strict=True))
+                parsed = next(parser(iter(for_parser, "")))
             except csv.Error as error:
                 parsed, fault = [], f"its quotes do not pair up ({error})"
             # Many TSV writers never quote. There a quote is just a character, unless it encloses a
@@ -216,7 +243,7 @@ def _records(
                 lines.extendleft(reversed(taken[1:]))
                 del taken[1:]
             cells = cells if literal else parsed
-        if not line.strip(f"{delimiter} \r\n"):
+        if not row.strip(f"{delimiter} ") or row in repeats:
             yield _Record(taken, [])
         elif len(cells) == width:
             yield _Record(taken, cells)

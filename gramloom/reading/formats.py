@@ -23,6 +23,9 @@ _NOT_READ = {
     b"ARROW1\0\0": "is an Arrow file; save it as Parquet",
     b"\xff\xff\xff\xff": "is an Arrow stream; save it as Parquet",
     b"\xd0\xcf\x11\xe0\xa1\xb1": "is a workbook or a formatted document; save it as CSV or text",
+    b"version https://git-lfs.": "only points to a file in Git LFS; fetch it with `git lfs pull`",
+    b"\x80\x04\x95": "is a pickle; load it in Python, and pass or save the table",
+    b"\x80\x05\x95": "is a pickle; load it in Python, and pass or save the table",
     b"Obj\x01": "is an Avro file; save it as Parquet",
     b"SQLite format 3\0": "is an SQLite database; export its table as CSV or Parquet",
 }

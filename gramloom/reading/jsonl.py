@@ -237,8 +237,12 @@ def _object(line: str) -> dict[str, Any]:
 
 
 def _require(record: dict[str, Any], name: str, flag: str) -> None:
-    if not path_in(record, name):
-        raise ValueError(f"it has no field {name!r} (see {flag}), only {list(record)[:20]}")
+    if path_in(record, name):
+        return
+    for key, value in record.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict) and name in value[0]:
+            raise ValueError(f"it holds its records inside {key!r}; save them as JSON Lines")
+    raise ValueError(f"it has no field {name!r} (see {flag}), only {list(record)[:20]}")
 
 
 def _fields(line: str, names: list[str]) -> list[Any]:
@@ -248,6 +252,8 @@ def _fields(line: str, names: list[str]) -> list[Any]:
         if value_in(record, name) is None:
             raise ValueError(f"its field {name!r} is null")
     text, *ids = (value_in(record, name) for name in names)
+    if isinstance(text, dict) and "0" in text:
+        raise ValueError("it is a whole table by columns; in pandas, save it with orient='records'")
     if not isinstance(text, str | list):
         raise ValueError(f"its field {names[0]!r} is neither a string nor a list of tokens")
     return [

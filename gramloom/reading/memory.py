@@ -16,11 +16,17 @@ import numpy as np
 import pyarrow as pa
 
 from gramloom.reading.batches import ENCODING_HINT
-from gramloom.reading.columns import TOKENS, as_whole_number, batch_of, in_slices, pick
-from gramloom.reading.fields import find_columns, find_fields, path_in, value_in, wanted_names
+from gramloom.reading.columns import TOKENS, batch_of, in_slices, pick
+from gramloom.reading.fields import find_columns, find_fields, wanted_names
 from gramloom.reading.reader import too_many_bad
-from gramloom.reading.records import as_name, as_text
-from gramloom.reading.rows import as_mapping, column_from_python, table_from_python, typed
+from gramloom.reading.records import as_text, text_and_id
+from gramloom.reading.rows import (
+    as_mapping,
+    column_from_python,
+    plain_text,
+    table_from_python,
+    typed,
+)
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import CorpusSettings
 from gramloom.schemas.settings.reading import RowField
@@ -57,6 +63,7 @@ class MemoryReader:
                 raise SettingsError(f"`{name}` is for files, and these texts are in memory")
         self._settings, self._fields = settings, wanted_names(settings)
         self._row_fields = settings.row_fields()
+        self._schema: pa.Schema | None = None
         self._rows = self._bad = 0
 
     def tables(self, data: Any) -> Iterator[pa.Table]:
@@ -92,9 +99,12 @@ class MemoryReader:
                 fields = pa.table(part)
             else:
                 fields = pick(part, find_fields(part.schema, self._settings, "the table"))
-            for start in range(0, len(fields), _ROWS_AT_A_TIME):
-                rows = fields[start : start + _ROWS_AT_A_TIME]
-                yield from map(self._checked, in_slices(rows, _BYTES_AT_A_TIME))
+            yield from self._slices(fields)
+
+    def _slices(self, fields: pa.Table) -> Iterator[pa.Table]:
+        for start in range(0, len(fields), _ROWS_AT_A_TIME):
+            rows = fields[start : start + _ROWS_AT_A_TIME]
+            yield from map(self._checked, in_slices(rows, _BYTES_AT_A_TIME))
 
     def _read_pandas(self, data: Any) -> Iterator[pa.Table]:
         """pandas' own export converts every column at once, and fails on any that mixes types."""
@@ -113,13 +123,15 @@ class MemoryReader:
             yield from self._read_records(dict(zip(wanted, row, strict=True)) for row in rows)
             return
         arrays = [columns[at][1] for at in find_columns(names, self._settings, "the table")]
+        if (
+            self._row_fields
+        ):  # Converted whole, since a column's type may show only in its last rows.
+            converted = list(map(_row_column, arrays, self._row_fields))
+            yield from self._slices(pa.table(converted, self._fields))
+            return
         for start in range(0, len(data), _ROWS_AT_A_TIME):
             parts = [array[start : start + _ROWS_AT_A_TIME] for array in arrays]
-            if self._row_fields:
-                yield self._checked(
-                    pa.table(list(map(_row_column, parts, self._row_fields)), self._fields)
-                )
-            elif (fields := _typed_columns(parts)) is not None:
+            if (fields := _typed_columns(parts)) is not None:
                 yield from map(self._checked, in_slices(fields, _BYTES_AT_A_TIME))
             else:
                 values = (part.to_numpy(object, na_value=None, copy=True) for part in parts)
@@ -159,7 +171,7 @@ class MemoryReader:
             text, id_ = record, None
             if not isinstance(record, str | list):
                 if isinstance(record, Mapping) or hasattr(record, "_asdict"):
-                    text, id_ = self._fields_of(record)
+                    text, id_ = text_and_id(record, self._fields, self._settings)
                 elif _is_chunk(record):
                     if texts:
                         yield self._from_values(texts, ids)
@@ -178,15 +190,6 @@ class MemoryReader:
                 texts, ids, held = [], [], 0
         if texts:
             yield self._from_values(texts, ids)
-
-    def _fields_of(self, record: Any) -> tuple[Any, Any]:
-        fields = record if isinstance(record, Mapping) else record._asdict()
-        if not self._settings.max_bad_records and not path_in(fields, self._fields[0]):
-            raise InputError(
-                f"a record has no field {self._fields[0]!r}, but {list(fields)[:20]}. "
-                "Name one with --text-field"
-            )
-        return value_in(fields, self._fields[0]), value_in(fields, self._fields[-1])
 
     def _is_whole_text(self, columns: int) -> bool:
         """A table's only column is its text, whatever its name."""
@@ -226,11 +229,8 @@ class MemoryReader:
 
     def _checked(self, fields: pa.Table, reasons: Mapping[int, str] | None = None) -> pa.Table:
         """`reasons` say why some rows have already been made null."""
-        if self._row_fields:  # Their faults are found when the stored table is read.
-            pairs = zip(fields.columns, self._row_fields, strict=True)
-            # A column that serves two fields is stored once, in its own type if either wants that.
-            ordered = sorted(pairs, key=lambda pair: not pair[1].as_text)
-            return pa.table({f.name: typed(column, f, "the table") for column, f in ordered})
+        if self._row_fields:
+            return self._typed_rows(fields)
         # A slice shares its whole column's bytes, which would be scanned for every slice.
         copies = [pa.concat_arrays(column.chunks) for column in fields.columns]
         try:
@@ -250,6 +250,21 @@ class MemoryReader:
             texts = texts.take(pa.array(np.arange(len(texts)), mask=is_bad))
         self._rows += len(texts)
         return pa.table(dict(zip(self._fields, [texts, batch.ids], strict=False)))
+
+    def _typed_rows(self, fields: pa.Table) -> pa.Table:
+        """In the types of the first rows. Bad records are found when the stored table is read."""
+        pairs = zip(fields.columns, self._row_fields, strict=True)
+        # A column that serves two fields is stored once, in its own type if either wants that.
+        ordered = sorted(pairs, key=lambda pair: not pair[1].as_text)
+        rows = pa.table(
+            {field.name: typed(column, field, "the table") for column, field in ordered}
+        )
+        if self._schema is None:
+            self._schema = rows.schema
+        try:
+            return rows.cast(self._schema)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InputError(f"a column changes its type after the first rows: {error}") from None
 
     def _set_aside(self, line: int, reason: str) -> None:
         where, reason = f"{NAME}, line {line}", reason.removesuffix(f"; {ENCODING_HINT}")
@@ -278,7 +293,8 @@ def _row_column(array: Any, field: RowField) -> pa.Array:
 
 
 def _exports_arrow(data: object) -> bool:
-    return hasattr(type(data), "__arrow_c_stream__") or hasattr(type(data), "__arrow_c_array__")
+    ways = ("__arrow_c_stream__", "__arrow_c_array__", "to_batches")
+    return any(hasattr(type(data), way) for way in ways)
 
 
 def _library(data: object) -> str | None:
@@ -289,8 +305,11 @@ def _library(data: object) -> str | None:
 
 def _arrow_parts(data: Any) -> Iterator[pa.RecordBatch | pa.Array]:
     """A table's batches, as they are made, or a column's chunks."""
-    if not hasattr(data, "__arrow_c_stream__"):
+    if hasattr(data, "__arrow_c_array__") and not hasattr(data, "__arrow_c_stream__"):
         chunks = [pa.array(data)]
+    elif not hasattr(data, "__arrow_c_stream__"):  # Arrow's `Dataset` and `Scanner`.
+        yield from data.to_batches()
+        return
     else:
         try:
             reader = pa.RecordBatchReader.from_stream(data)
@@ -313,9 +332,6 @@ def _typed_columns(arrays: Sequence[Any]) -> pa.Table | None:
 
 
 def _id(value: object) -> str | None:
-    """As Arrow casts a column: a date or a UUID is as good an id as a string or a number."""
-    if isinstance(value, float) and np.isnan(value):  # As pandas writes a missing one.
-        return None
-    with suppress(UnicodeError):
-        return as_name(value if isinstance(value, bytes | None) else str(as_whole_number(value)))
+    with suppress(ValueError):
+        return plain_text(value)
     return None

@@ -112,10 +112,17 @@ class Reader:
             log.warning("%s", worded(warning))
 
     def _doubt(self, opened: Opened) -> str | None:
-        """What the user should hear about the first texts of a file of records."""
+        """What the user should hear about the first records of a file of records."""
         with closing(self._in_format(opened)) as batches:
             batch = next(batches, None)
-        if batch is None or self.settings.row_fields():
+        if batch is None:
+            return None
+        if fields := self.settings.row_fields():
+            # JSON has no header, so a misspelt name is only ever a field with no values.
+            columns, rows = sound_rows(batch)
+            for field, column in zip(fields, columns.columns, strict=True):
+                if opened.format.startswith("json") and column.null_count == len(rows) > 0:
+                    return f"{opened}: its first records have no {field.name!r} (see {field.flag})"
             return None
         if pa.types.is_list(batch.texts.type):
             if self.settings.lists == "auto" and (item := item_with_spaces(batch.texts)):

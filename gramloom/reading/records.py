@@ -14,10 +14,16 @@ import pyarrow as pa
 from gramloom.arrays import Array, contiguous
 from gramloom.reading.batches import BadRecord, Batch, join_batches, types_of
 from gramloom.reading.columns import as_whole_number, batch_of, in_slices, pick
-from gramloom.reading.fields import find_fields, value_in, wanted_names
+from gramloom.reading.fields import find_fields, path_in, value_in, wanted_names
 from gramloom.reading.lists import with_lists_read
 from gramloom.reading.reader import too_many_bad
-from gramloom.reading.rows import as_mapping, batch_of_rows, sound_rows, table_from_python
+from gramloom.reading.rows import (
+    as_mapping,
+    batch_of_rows,
+    plain_text,
+    sound_rows,
+    table_from_python,
+)
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.settings import CorpusSettings
 
@@ -97,10 +103,8 @@ class Batcher:
 
     def _add_record(self, record: object) -> None:
         values: list[Any] = [record]
-        if isinstance(record, Mapping):
-            values = [value_in(record, name) for name in self._fields]
-        elif hasattr(record, "_asdict"):  # A named tuple, or a `beam.Row`.
-            values = [getattr(record, name, None) for name in self._fields]
+        if isinstance(record, Mapping) or hasattr(record, "_asdict"):
+            values = list(text_and_id(record, self._fields, self._settings))
         text, id_, *_ = *values, None
         if isinstance(text, list | tuple | np.ndarray):
             self._lists.append((text, id_))
@@ -196,12 +200,24 @@ def _from_values(records: Sequence[Sequence[Any]], type_: pa.DataType, with_ids:
     converted, bad = [], []
     for row, (text, id_) in enumerate(records):
         try:
-            converted.append((as_text(text, type_), as_name(id_) if with_ids else None))
+            converted.append((as_text(text, type_), plain_text(id_) if with_ids else None))
         except ValueError as error:
             bad.append(BadRecord(row, str(error), _shown(text)))
             converted.append((None, None))
     texts, ids = zip(*converted, strict=True)
     return _screened(pa.array(texts, type_), pa.array(ids, _STRINGS) if with_ids else None, bad)
+
+
+def text_and_id(record: Any, names: Sequence[str], settings: CorpusSettings) -> tuple[Any, Any]:
+    """Of a dict, a named tuple or a `beam.Row`. `names` are the text's field, and perhaps the id's."""
+    fields = record if isinstance(record, Mapping) else record._asdict()
+    text = value_in(fields, names[0])
+    if text is None and not settings.max_bad_records and not path_in(fields, names[0]):
+        raise InputError(
+            f"the text is missing: a record has no field {names[0]!r}, but {list(fields)[:20]}. "
+            "Name one with --text-field"
+        )
+    return text, value_in(fields, names[1]) if len(names) > 1 else None
 
 
 def as_text(text: Any, type_: pa.DataType) -> str | list[str | None] | None:
@@ -213,7 +229,7 @@ def as_text(text: Any, type_: pa.DataType) -> str | list[str | None] | None:
 
 
 def as_name(value: object) -> str | None:
-    """A token or an id. Bytes must be UTF-8, and a string must not hold half a surrogate pair."""
+    """A text or a token. Bytes must be UTF-8, and a string must not hold half a surrogate pair."""
     if value is None:
         return None
     value = as_whole_number(value)

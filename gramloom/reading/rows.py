@@ -66,7 +66,7 @@ def typed(column: pa.Array | pa.ChunkedArray, field: RowField, shown: object) ->
             return as_ids(values)
         if pa.types.is_floating(values.type):  # pandas writes a missing number as NaN.
             return pc.if_else(pc.is_nan(values), None, values)
-        if not pa.types.is_nested(values.type):
+        if not (pa.types.is_nested(values.type) or isinstance(values, pa.ExtensionArray)):
             return values.cast(pa.string()) if pa.types.is_null(values.type) else values
     raise _wrong_type(column.type, field, shown)
 

@@ -84,7 +84,9 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes]) -> InputFile:
     """The caller's iterator stays on the caller's thread. Another stores each group meanwhile."""
     groups, checksum = _row_groups(tables), _Checksum()
     if (first := next(groups, None)) is None:
-        raise InputError("there are no texts; if they come from an iterator, it may be used up")
+        raise InputError(
+            "there are no texts or rows; if they come from an iterator, it may be used up"
+        )
     with (
         pa.OSFile(f"/dev/fd/{file.fileno()}", "wb") as stream,
         _writer(stream, first.schema) as writer,
@@ -94,10 +96,7 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes]) -> InputFile:
         def store(group: pa.Table) -> None:
             if group.schema[0].type not in (writer.schema[0].type, pa.null()):
                 raise mixed_texts()
-            try:
-                group = group.cast(writer.schema)
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-                raise InputError(f"a column changes its type midway: {error}") from None
+            group = group.cast(writer.schema)
             checksum.update(group)
             writer.write_table(group, len(group))
 

@@ -149,6 +149,7 @@ def test_one_of_several_files_in_an_archive_is_named_by_its_path(load):
         (b"2 2\ncat 1\ndog 1 0\n", "line 2 is not one word and 2 numbers"),
         (b"2 2\ncat 1 0\ndog 1 0 5\n", "line 3 is not one word and 2 numbers"),
         (b"2 2\ncat 0.11 0.22 0.33\ndog 0.11 0.22 0.33\n", "line 2 is not one word"),
+        (b"cat\tabout 1\t0\nfox\t1\t0\ndog\t0\t1\n", "line 1 is not one"),
         (b"2 2\ncat 0,5 1,5\ndog 0,5 1,5\n", "line 2 .* it has '0,5'"),
         (b"cat 1 0\nfox 1 0\ndog 1 \xff\n", "line 3 is not one word"),
         (b"2 2\ncat 1 0\ndog nan 1\n", "'dog' are not all finite"),

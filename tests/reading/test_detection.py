@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import pickle
 
 import pyarrow as pa
 import pytest
@@ -164,5 +165,19 @@ def test_a_file_of_no_bytes_is_cut_short(read, write, tmp_path, suffix):
     ids=lambda value: value if isinstance(value, str) and " " not in value else "",
 )
 def test_a_file_that_is_not_read_is_called_what_it_is(read, name, data, message):
+    with pytest.raises(InputError, match=message):
+        read(data, name)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.txt", "version https://git-lfs.github.com/spec/v1\noid sha256:9f\nsize 9\n", "Git LFS"),
+        ("a.pkl", pickle.dumps(["a text"]), "is a pickle"),
+        ("a.json", '{"version": 1, "data": [{"text": "a"}]}', "its records inside 'data'"),
+        ("a.json", '{"text": {"0": "a", "1": "b"}}', "a whole table by columns"),
+    ],
+)
+def test_a_file_that_only_stands_for_its_records_is_named(read, name, data, message):
     with pytest.raises(InputError, match=message):
         read(data, name)

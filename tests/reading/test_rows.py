@@ -6,10 +6,12 @@ import io
 import json
 import random
 from datetime import datetime
+from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.dataset
 import pytest
 
 from gramloom.api.inputs import column_names, read_rows
@@ -143,3 +145,38 @@ def test_both_csv_parsers_agree_with_pythons(write, size):
     assert [list(r.values()) for f in found for r in f.columns.to_pylist()] == [
         r[::2] for r in rows
     ]
+
+
+@pytest.mark.parametrize("name", ["a", '"a, b"'])
+def test_a_space_after_each_delimiter_is_no_part_of_a_field(write, name):
+    path = write(f"user, name, item\n1, {name}, 007\n", "a.csv")
+    assert rows_of(path, [USER, ITEM]) == [("1", "007")]
+
+
+@pytest.mark.parametrize("name", ["a", '"a\nb"'])
+def test_the_headers_of_files_that_were_joined_are_no_records(write, name):
+    part = f"user,name,item\r\n1,{name},007\r\n"
+    path = write(f"{part}{part}\ufeff{part}".encode(), "a.csv")
+    assert rows_of(path, [USER, ITEM]) == [("1", "007")] * 3
+
+
+@pytest.mark.parametrize("type_", [pa.decimal128(38, 9), pa.decimal256(76, 38)])
+def test_a_whole_decimal_is_its_whole_number(type_):
+    numbers = [Decimal(0), Decimal("17850.0"), None]
+    for table in (pa.table({"item": pa.array(numbers, type_)}), pd.DataFrame({"item": numbers})):
+        assert rows_of(table, [ITEM], max_bad_records=1) == [("0",), ("17850",)]
+
+
+def test_a_column_may_show_its_type_late():
+    frame = pd.DataFrame({"at": [None] * 9000 + [["a", "b"]]})
+    assert rows_of(frame, [AT])[-2:] == [(None,), (["a", "b"],)]
+
+
+def test_a_field_that_no_json_record_has_is_pointed_out(write, caplog):
+    assert rows_of(write('{"item": 1}\n', "a.jsonl"), [ITEM, AT]) == [("1", None)]
+    assert "its first records have no 'at'" in caplog.text
+
+
+def test_an_arrow_dataset_is_a_table():
+    dataset = pyarrow.dataset.dataset(pa.Table.from_pylist(EVENTS))
+    assert rows_of(dataset, [ITEM]) == [(event["item"],) for event in EVENTS]
