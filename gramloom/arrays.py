@@ -26,9 +26,13 @@ class Ragged(NamedTuple):
     @classmethod
     def of_strings(cls, strings: pa.Array | pa.ChunkedArray) -> "Ragged":
         """The UTF-8 bytes of each string."""
-        whole = contiguous(strings).cast(pa.large_string())
+        whole = contiguous(strings)
+        is_small = isinstance(whole, pa.StringArray)  # A cast takes longer than a short query.
+        if not is_small:
+            whole = whole.cast(pa.large_string())
         _, offsets, data = whole.buffers()
-        bounds = np.frombuffer(offsets, np.int64, len(whole) + 1, 8 * whole.offset)
+        stored = np.frombuffer(offsets, np.int32 if is_small else np.int64, whole.offset + len(whole) + 1)
+        bounds = stored[whole.offset :].astype(np.int64, copy=False)
         return cls(read_only(bounds), read_only(np.frombuffer(data, np.uint8)))
 
     @property

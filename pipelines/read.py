@@ -21,7 +21,7 @@ from gramloom.schemas.signatures import takes
 from gramloom.storage.locations import Location, PathLike
 
 if TYPE_CHECKING:
-    from gramloom.schemas.keywords import CorpusKeywords
+    from gramloom.schemas.keywords import EventFieldKeywords
 
 FILE_SETTINGS = {"format", "encoding", "csv_escape", "lists"}
 """These apply only to the reading of files."""
@@ -41,7 +41,7 @@ class ReadCorpus(beam.PTransform):  # type: ignore[misc]
 
     @takes(EventFieldSettings)
     def __init__(
-        self, inputs: PathLike | Iterable[PathLike], **settings: "Unpack[CorpusKeywords]"
+        self, inputs: PathLike | Iterable[PathLike], **settings: "Unpack[EventFieldKeywords]"
     ) -> None:
         paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
         if not paths:

@@ -1,7 +1,7 @@
 """The two weight matrices in main memory, and their random start."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,6 +60,14 @@ class Matrices:
 def row_slices(matrix: Array) -> Iterator[slice]:
     step = max(1, _VALUES_AT_A_TIME // matrix.shape[1])
     return (slice(row, row + step) for row in range(0, len(matrix), step))
+
+
+def transform(matrices: Iterable[Array], by: Array) -> None:
+    """Multiplies each of `matrices` by a square matrix, in place."""
+    by = by.astype(np.float32)
+    for matrix in matrices:
+        for rows in row_slices(matrix):
+            matrix[rows] = matrix[rows] @ by
 
 
 def require_memory(needed: int) -> None:

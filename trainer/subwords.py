@@ -3,15 +3,16 @@
 import numpy as np
 import pyarrow as pa
 
-from gramloom.arrays import Array, Ragged
+from gramloom.arrays import Array, Ragged, to_numpy
 from gramloom.bags import make_bags
 from gramloom.schemas import tables
 from gramloom.schemas.manifest import Shard
 from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.tables import FIRST_WORD
 from gramloom.storage.shards import write_table
-from gramloom.text.subword_vectors import SubwordVectors
-from gramloom.text.subwords import Subwords
+from gramloom.text.subword_vectors import FINAL_ROWS, TRAINED_ROWS, SubwordVectors
+from gramloom.text.subwords import BUCKETS, Subwords
+from gramloom.trainer.postprocessing import add_outputs, ngram_weights, whiten
 from gramloom.trainer.vectors import VectorWriter
 
 
@@ -21,6 +22,7 @@ class SubwordRows:
     def __init__(self, trained_words: pa.Table, settings: TrainSettings) -> None:
         assert settings.subword_lengths
         self._lengths, self._settings = settings.subword_lengths, settings
+        self._words = trained_words
         offsets, buckets = Subwords(*self._lengths).of(trained_words["token"])
         by_id = Ragged(np.pad(offsets, (FIRST_WORD, 0)), buckets)
         self.bags, self._features = make_bags(by_id)
@@ -43,10 +45,36 @@ class SubwordRows:
         bags.solve_own_rows(inputs, words, wanted)
 
     def vectors(self, inputs: Array, outputs: Array) -> tuple[Array, list[Array]]:
-        """The words' vectors, and the matrices that must turn with them."""
-        return self.bags.vectors(inputs), [inputs, outputs]
+        """The words' final vectors, and the matrices that must turn with them."""
+        self._final_rows = inputs * self._row_weights()[:, None]
+        words = self.bags.vectors(self._final_rows)
+        if self._settings.loss != "hierarchical":  # A tree's output rows are not words'.
+            counts = to_numpy(self._words["count"])
+            add_outputs(words[FIRST_WORD:], outputs[FIRST_WORD:], counts)
+        whiten(words[FIRST_WORD:], [self._final_rows])
+        return words, [self._final_rows]
 
     def write(self, writer: VectorWriter, inputs: Array) -> list[Shard]:
         buckets = tables.SUBWORDS.of(self._features.features, self._features.rows)
-        shards = write_table(writer.root, tables.SUBWORDS, buckets)
-        return shards + writer.write(tables.weights("inputs"), inputs)
+        return [
+            *write_table(writer.root, tables.SUBWORDS, buckets),
+            *writer.write(TRAINED_ROWS, inputs),
+            *writer.write(FINAL_ROWS, self._final_rows),
+        ]
+
+    def _row_weights(self) -> Array:
+        """The mean weight of the n-grams that use each row. A word's own row counts as a longest."""
+        (shortest, longest), size = self._lengths, self._features.size
+        row_of_bucket = np.zeros(BUCKETS, np.int32)
+        row_of_bucket[self._features.features] = self._features.rows
+        sums, uses = np.zeros(size), np.zeros(size)
+        for length in range(shortest, longest + 1):
+            offsets, buckets = Subwords(length, length).of(self._words["token"])
+            rows = row_of_bucket[buckets]
+            is_prefix = np.zeros(len(rows) + 1, bool)
+            is_prefix[offsets] = length > 1  # A single character does not show where it stood.
+            sums += np.bincount(rows, ngram_weights(length, is_prefix[:-1]), size)
+            uses += np.bincount(rows, minlength=size)
+        weights = sums / np.maximum(uses, 1)
+        weights[: FIRST_WORD + len(self._words)] = 1 / longest
+        return (weights * (shortest + longest) / 2).astype(np.float32)  # So that they are about 1.

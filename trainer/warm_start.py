@@ -14,9 +14,9 @@ from gramloom.schemas.manifest import Fingerprinted
 from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.tables import FIRST_WORD
 from gramloom.storage.folders import Folder, Model, open_model
-from gramloom.text.subword_vectors import SubwordVectors
+from gramloom.text.subword_vectors import SubwordVectors, trained_inputs
 from gramloom.text.words import fold
-from gramloom.trainer.matrices import Matrices, row_slices
+from gramloom.trainer.matrices import Matrices, row_slices, transform
 from gramloom.trainer.subwords import SubwordRows
 from gramloom.vectors.nearest import unit_rows
 
@@ -47,9 +47,13 @@ def identity_of(start: Start | None) -> Fingerprinted | None:
 
 
 class WarmStart:
-    """Words are matched by token, since ids change with the counts."""
+    """Words are matched by token, since ids change with the counts.
 
-    def __init__(self, previous: Start, vocabulary: pa.Table, settings: TrainSettings) -> None:
+    With `align_only`, training starts cold, and only its result is turned to face the same way.
+    """
+
+    def __init__(self, previous: Start, vocabulary: pa.Table, settings: TrainSettings, *, align_only: bool = False) -> None:
+        self._align_only = align_only
         tokens = contiguous(vocabulary["token"])
         if isinstance(previous, VectorFile):
             self._previous: Model | FileVectors = previous.read()
@@ -70,30 +74,31 @@ class WarmStart:
         self._rows, self._old_rows = np.flatnonzero(found.is_valid()), to_numpy(found.drop_null())
         if not len(self._rows):
             raise InputError(f"--warm-start {shown} shares no word with this dataset")
-        log.info("%d of %d words start from %s", len(self._rows), len(tokens) - FIRST_WORD, shown)
+        how = "are aligned with" if align_only else "start from"
+        log.info("%d of %d words %s %s", len(self._rows), len(tokens) - FIRST_WORD, how, shown)
         self._anchors = np.empty((0, dim), np.float32)
         # What starts cold (new words, tree nodes, documents) needs the full rate.
         counts = to_numpy(vocabulary["count"])
         covered = counts[self._rows].sum() / counts[FIRST_WORD:].sum()
-        is_settled = self._same_outputs and settings.model in ("skipgram", "cbow")
+        is_settled = self._same_outputs and settings.model in ("skipgram", "cbow") and not align_only
         self.rate_share = float(1 - (1 - _RATE_SHARE) * covered * is_settled)
 
     def carry_over(self, matrices: Matrices, subwords: SubwordRows | None) -> None:
         previous = self._previous
         del self._previous  # A file's vectors may be far larger than the model that they start.
+        published = previous.vectors if isinstance(previous, FileVectors) else previous.matrix(tables.EMBEDDINGS)
+        self._anchors = unit_rows(published[self._old_rows[:_ANCHORS]])
+        if self._align_only:
+            return
         if isinstance(previous, FileVectors):
-            old, ngrams = previous.vectors, previous.subwords
+            old, ngrams = published, previous.subwords
         else:
-            old = previous.matrix(tables.EMBEDDINGS)
-            has_ngrams = subwords and previous.manifest.settings.subwords
-            ngrams = SubwordVectors.of(previous) if has_ngrams else None
-        self._anchors = unit_rows(old[self._old_rows[:_ANCHORS]])
+            old, ngrams = trained_inputs(previous) if self._same_outputs else published, None
+            if self._same_outputs:
+                self._copy(previous.matrix(tables.weights("outputs"))[FIRST_WORD:], matrices.outputs)
+            if subwords and previous.manifest.settings.subwords:
+                ngrams = SubwordVectors.of(previous, as_trained=self._same_outputs)
         self._copy(old, matrices.inputs)
-        if self._same_outputs and isinstance(previous, Folder):
-            old = previous.matrix(tables.weights("outputs"))
-            self._copy(old[FIRST_WORD:], matrices.outputs)
-            if previous.manifest.settings.adds_outputs:
-                matrices.inputs[: len(matrices.outputs)] -= matrices.outputs
         if subwords:
             subwords.carry_over(matrices.inputs, self._rows, ngrams, _SHRINK)
 
@@ -103,10 +108,7 @@ class WarmStart:
         if not np.isfinite(new).all():
             return  # The writer will refuse it, with the cause.
         left, _, right = np.linalg.svd(new.T.astype(np.float64) @ self._anchors)
-        rotation = (left @ right).astype(np.float32)
-        for matrix in (words, *others):
-            for rows in row_slices(matrix):
-                matrix[rows] = matrix[rows] @ rotation
+        transform([words, *others], left @ right)
 
     def _copy(self, old: Array, new: Array) -> None:
         for part in row_slices(new):

@@ -8,8 +8,12 @@ import pyarrow as pa
 from gramloom.arrays import Array, Ragged, offsets_of, read_only, to_numpy
 from gramloom.bags import Bags
 from gramloom.schemas import tables
+from gramloom.schemas.tables import FIRST_WORD
 from gramloom.storage.folders import Model
 from gramloom.text.subwords import Subwords
+
+TRAINED_ROWS, FINAL_ROWS = tables.weights("inputs"), tables.weights("ngrams")
+"""The same rows, before and after post-processing."""
 
 
 class SubwordVectors(NamedTuple):
@@ -20,15 +24,15 @@ class SubwordVectors(NamedTuple):
     matrix: Array
 
     @classmethod
-    def of(cls, model: Model) -> "SubwordVectors":
-        """For a model that was trained with `--subwords`."""
+    def of(cls, model: Model, *, as_trained: bool = False) -> "SubwordVectors":
+        """For a model of `--subwords`. Its rows match its `embeddings`, unless `as_trained`."""
         lengths = model.manifest.settings.subword_lengths
         assert lengths
         subwords = Subwords(*lengths)
         buckets, stored_rows = map(to_numpy, model.read(tables.SUBWORDS).columns)
         rows = np.full(subwords.buckets, -1, np.int32)
         rows[buckets] = stored_rows
-        return cls(subwords, rows, model.matrix(tables.weights("inputs")))
+        return cls(subwords, rows, model.matrix(TRAINED_ROWS if as_trained else FINAL_ROWS))
 
     def compose(self, words: pa.Array) -> Array:
         """A vector for each word. It is zero if none of the word's n-grams has a row."""
@@ -49,3 +53,20 @@ class SubwordVectors(NamedTuple):
         vectors = np.zeros((len(rows), self.matrix.shape[1]), np.float32)
         vectors[rows >= 0] = self.matrix[rows[rows >= 0]]
         return vectors
+
+    def means_with_own_rows(self, model: Model) -> Array:
+        """For each of the model's words, the mean of its n-grams' rows and its own."""
+        sums, counts = self.sums(Ragged.of_strings(model.read(tables.EMBEDDINGS, ["token"])["token"]))
+        sums += self.matrix[FIRST_WORD : FIRST_WORD + len(sums)]
+        sums /= counts[:, None] + 1
+        return sums
+
+
+def trained_inputs(model: Model) -> Array:
+    """The words' input vectors as training left them: those that go with `weights/outputs`."""
+    if model.manifest.settings.subwords:
+        return SubwordVectors.of(model, as_trained=True).means_with_own_rows(model)
+    words = model.matrix(tables.EMBEDDINGS)
+    if model.manifest.settings.adds_outputs:
+        words = words - model.matrix(tables.weights("outputs"))[FIRST_WORD:]
+    return words

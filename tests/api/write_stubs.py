@@ -27,7 +27,7 @@ from typing import Literal, TypedDict
 '''
 # Their settings go to a method or a constructor, which a stub of a function cannot stand for.
 FOR_METHODS = (
-    settings.CorpusSettings,
+    settings.EventFieldSettings,
     settings.PrepareSettings,
     settings.ReadSettings,
     settings.TokenizeSettings,

@@ -10,6 +10,8 @@ import gramloom
 from gramloom import Embeddings, SettingsError
 from gramloom.arrays import Ragged, offsets_of
 from gramloom.bags import make_bags
+from gramloom.schemas.tables import FIRST_WORD, weights
+from gramloom.text.subword_vectors import trained_inputs
 from gramloom.text.subwords import Subwords
 from gramloom.trainer import embedding
 from gramloom.trainer.cpu.device import CpuSteps
@@ -19,6 +21,7 @@ from gramloom.trainer.gpu.step import DeviceBags, plain_step
 from gramloom.trainer.gpu.tiles import TRIPLES
 from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.neural.softmax import softmax_step
+from gramloom.vectors.nearest import unit_rows
 from tests.corpora import checksums, nearest_share_topics, topics
 from tests.oracles.autograd import autograd_step
 from tests.trainer.steps import CPU, RATE, as_rows, as_triples, assert_step, ragged_tiles, world
@@ -133,10 +136,17 @@ def test_a_warm_start_carries_the_vectors_over(prepare, trained, tmp_path, model
     first = gramloom.train(trained, tmp_path / "first", subwords=old, **settings)
     dataset = prepare(topics(2000, seed=1).replace("t1w1", "t1w1x"), order=1)
     still = {"warm_start": first, "learning_rate": 1e-9, "subwords": new}
-    before = Embeddings.load(first)
-    after = Embeddings.load(gramloom.train(dataset, tmp_path / "second", **settings, **still))
-    for word in set(before.tokens) & set(after.tokens):
-        assert after[word] == pytest.approx(0.8 * before[word], abs=1e-3)
+    second = gramloom.train(dataset, tmp_path / "second", **settings, **still)
+    before, after = Embeddings.load(first), Embeddings.load(second)
+    shared = sorted(set(before.tokens) & set(after.tokens))
+
+    def scores(model, words):
+        rows = np.array([words.index(word) for word in shared])
+        return trained_inputs(model)[rows] @ model.matrix(weights("outputs"))[FIRST_WORD + rows].T
+
+    assert scores(second, after) == pytest.approx(0.8**2 * scores(first, before), abs=1e-2)
+    cosines = [unit_rows(before[word][None]) @ unit_rows(after[word][None]).T for word in shared]
+    assert np.mean(cosines) > (0.98 if old == new else 0.8)
     if new:  # A new word starts from its n-grams.
         assert after.similar("t1w1x", 1)[0].token.startswith("t1")
 

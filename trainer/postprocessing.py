@@ -1,0 +1,45 @@
+"""From the trained rows of a subword model to better word vectors than their plain mean.
+
+1. Short n-grams, and those that start a word, weigh more. Long n-grams and a word's own row hold
+   what is peculiar to one word, and that hides its stem and its ending from an analogy.
+2. A word's output row is added (Levy, Goldberg and Dagan, 2015), the more so the rarer the word.
+3. The vectors are partly whitened (Artetxe and others, 2018), so that a few strong directions,
+   such as frequency, do not rule every cosine.
+
+Training is untouched. The constants were chosen on English, and checked on German and Chinese.
+"""
+
+import numpy as np
+
+from gramloom.arrays import Array
+from gramloom.trainer.matrices import transform
+
+_PREFIX_WEIGHT = 1.5
+_OUTPUT_SHARE = 0.5  # The size of all that is added, against that of the vectors.
+_OUTPUT_COUNT_POWER = -0.4
+_WHITENING = 0.4  # 0 leaves the vectors as they are, and 1 gives every direction the same variance.
+# A direction counts as having at least this share of the mean variance. A vocabulary smaller than
+# the dimension leaves some directions empty, and an unseen word's noise there must not be blown up.
+_LEAST_VARIANCE = 0.01
+
+
+def ngram_weights(length: int, is_prefix: Array) -> Array:
+    return np.where(is_prefix, _PREFIX_WEIGHT, 1) / length
+
+
+def add_outputs(words: Array, outputs: Array, counts: Array) -> None:
+    added = outputs - outputs.mean(axis=0)
+    added *= (counts**_OUTPUT_COUNT_POWER).astype(np.float32)[:, None]
+    if size := np.linalg.norm(added):
+        added *= _OUTPUT_SHARE * np.linalg.norm(words - words.mean(axis=0)) / size
+        words += added
+
+
+def whiten(words: Array, others: list[Array]) -> None:
+    """Applies one linear map, found from `words`, to them and to the `others`."""
+    moments = (words.T @ words).astype(np.float64)
+    if not np.isfinite(moments).all():
+        return  # The writer will refuse them, with the cause.
+    variances, directions = np.linalg.eigh(moments)
+    scales = np.maximum(variances / variances.mean(), _LEAST_VARIANCE) ** (-_WHITENING / 2)
+    transform([words, *others], (directions * scales) @ directions.T)
