@@ -31,7 +31,9 @@ class Ragged(NamedTuple):
         if not is_small:
             whole = whole.cast(pa.large_string())
         _, offsets, data = whole.buffers()
-        stored = np.frombuffer(offsets, np.int32 if is_small else np.int64, whole.offset + len(whole) + 1)
+        stored = np.frombuffer(
+            offsets, np.int32 if is_small else np.int64, whole.offset + len(whole) + 1
+        )
         bounds = stored[whole.offset :].astype(np.int64, copy=False)
         return cls(read_only(bounds), read_only(np.frombuffer(data, np.uint8)))
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Literal, TypedDict
 
 
-class CorpusKeywords(TypedDict, total=False):
+class EventFieldKeywords(TypedDict, total=False):
     format: Literal["auto", "text", "jsonl", "csv", "tsv", "parquet"]
     text_field: str | None
     id_field: str | None
@@ -17,6 +17,9 @@ class CorpusKeywords(TypedDict, total=False):
     encoding: str
     max_bad_records: int
     split_size: int | None
+    group_field: str | None
+    item_field: str | None
+    time_field: str | None
 
 
 class PrepareKeywords(TypedDict, total=False):
@@ -35,6 +38,12 @@ class PrepareKeywords(TypedDict, total=False):
     user_dict: str | os.PathLike[str] | None
     split_sentences: bool
     abbreviations: str | os.PathLike[str] | None
+    group_field: str | None
+    item_field: str | None
+    time_field: str | None
+    time_unit: Literal["auto", "s", "ms", "us", "ns"]
+    session_gap: str | None
+    baskets: bool
     phrases: int
     phrase_score: Literal["mikolov", "npmi"]
     phrase_threshold: float | None
@@ -81,7 +90,7 @@ class TokenizeKeywords(TypedDict, total=False):
 
 class GenerateKeywords(TypedDict, total=False):
     count: int
-    max_tokens: int
+    max_tokens: int | None
     temperature: float
     top_k: int | None
     seed: int
@@ -95,10 +104,13 @@ class LanguageKeywords(TypedDict, total=False):
     csv_escape: Literal["quote", "backslash"]
     encoding: str
     max_bad_records: int
+    tokenizer: str | None
+    keep_case: bool
+    split_sentences: bool
+    mix_weight: Sequence[float] | str
     smoothing: Literal["mle", "laplace", "add-k", "kneser-ney", "modified-kneser-ney"]
     order: int | None
     k: float
     discount: float
-    mix: str | os.PathLike[str] | None
-    mix_weight: float
+    mix: tuple[str, ...]
     tune: tuple[str, ...]

@@ -52,7 +52,14 @@ class WarmStart:
     With `align_only`, training starts cold, and only its result is turned to face the same way.
     """
 
-    def __init__(self, previous: Start, vocabulary: pa.Table, settings: TrainSettings, *, align_only: bool = False) -> None:
+    def __init__(
+        self,
+        previous: Start,
+        vocabulary: pa.Table,
+        settings: TrainSettings,
+        *,
+        align_only: bool = False,
+    ) -> None:
         self._align_only = align_only
         tokens = contiguous(vocabulary["token"])
         if isinstance(previous, VectorFile):
@@ -80,13 +87,19 @@ class WarmStart:
         # What starts cold (new words, tree nodes, documents) needs the full rate.
         counts = to_numpy(vocabulary["count"])
         covered = counts[self._rows].sum() / counts[FIRST_WORD:].sum()
-        is_settled = self._same_outputs and settings.model in ("skipgram", "cbow") and not align_only
+        is_settled = (
+            self._same_outputs and settings.model in ("skipgram", "cbow") and not align_only
+        )
         self.rate_share = float(1 - (1 - _RATE_SHARE) * covered * is_settled)
 
     def carry_over(self, matrices: Matrices, subwords: SubwordRows | None) -> None:
         previous = self._previous
         del self._previous  # A file's vectors may be far larger than the model that they start.
-        published = previous.vectors if isinstance(previous, FileVectors) else previous.matrix(tables.EMBEDDINGS)
+        published = (
+            previous.vectors
+            if isinstance(previous, FileVectors)
+            else previous.matrix(tables.EMBEDDINGS)
+        )
         self._anchors = unit_rows(published[self._old_rows[:_ANCHORS]])
         if self._align_only:
             return
@@ -95,7 +108,9 @@ class WarmStart:
         else:
             old, ngrams = trained_inputs(previous) if self._same_outputs else published, None
             if self._same_outputs:
-                self._copy(previous.matrix(tables.weights("outputs"))[FIRST_WORD:], matrices.outputs)
+                self._copy(
+                    previous.matrix(tables.weights("outputs"))[FIRST_WORD:], matrices.outputs
+                )
             if subwords and previous.manifest.settings.subwords:
                 ngrams = SubwordVectors.of(previous, as_trained=self._same_outputs)
         self._copy(old, matrices.inputs)

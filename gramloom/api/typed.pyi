@@ -96,17 +96,20 @@ def language_model(
     csv_escape: Literal["quote", "backslash"] = "quote",
     encoding: str = "utf-8",
     max_bad_records: int = 0,
+    tokenizer: str | None = None,
+    keep_case: bool = False,
+    split_sentences: bool = False,
+    mix_weight: Sequence[float] | str = (),
     smoothing: Literal[
         "mle", "laplace", "add-k", "kneser-ney", "modified-kneser-ney"
     ] = "modified-kneser-ney",
     order: int | None = None,
     k: float = 0.01,
     discount: float = 0.75,
-    mix: str | os.PathLike[str] | None = None,
-    mix_weight: float = 0.5,
+    mix: tuple[str, ...] = (),
     tune: tuple[str, ...] = (),
 ) -> LanguageModel:
-    """A dataset's n-grams, or an NNLM, which `mix` may blend with a dataset's n-grams."""
+    """A dataset's n-grams, an ARPA file or an NNLM, which `mix` may blend with others of these."""
 
 def load(
     model: PathLike,
@@ -155,6 +158,12 @@ def prepare(
     user_dict: str | os.PathLike[str] | None = None,
     split_sentences: bool = False,
     abbreviations: str | os.PathLike[str] | None = None,
+    group_field: str | None = None,
+    item_field: str | None = None,
+    time_field: str | None = None,
+    time_unit: Literal["auto", "s", "ms", "us", "ns"] = "auto",
+    session_gap: str | None = None,
+    baskets: bool = False,
     phrases: int = 0,
     phrase_score: Literal["mikolov", "npmi"] = "mikolov",
     phrase_threshold: float | None = None,
@@ -215,6 +224,12 @@ def run(
     user_dict: str | os.PathLike[str] | None = None,
     split_sentences: bool = False,
     abbreviations: str | os.PathLike[str] | None = None,
+    group_field: str | None = None,
+    item_field: str | None = None,
+    time_field: str | None = None,
+    time_unit: Literal["auto", "s", "ms", "us", "ns"] = "auto",
+    session_gap: str | None = None,
+    baskets: bool = False,
     phrases: int = 0,
     phrase_score: Literal["mikolov", "npmi"] = "mikolov",
     phrase_threshold: float | None = None,

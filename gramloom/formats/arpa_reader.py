@@ -205,7 +205,11 @@ class ArpaReader:
         except pa.ArrowInvalid:
             line = found.lines[_first_refused(words, pa.large_string())]
             raise self.fault(line, "the word is not UTF-8; convert the file with `iconv`") from None
-        return words, np.stack([found.logs, found.backoffs], axis=1), np.array(found.lines, np.int64)
+        return (
+            words,
+            np.stack([found.logs, found.backoffs], axis=1),
+            np.array(found.lines, np.int64),
+        )
 
     def _ngrams(self, order: int, lexicon: Lexicon, lines: _Lines) -> Ngrams:
         fields, found = self._fields(order, lines)

@@ -56,7 +56,9 @@ class SubwordVectors(NamedTuple):
 
     def means_with_own_rows(self, model: Model) -> Array:
         """For each of the model's words, the mean of its n-grams' rows and its own."""
-        sums, counts = self.sums(Ragged.of_strings(model.read(tables.EMBEDDINGS, ["token"])["token"]))
+        sums, counts = self.sums(
+            Ragged.of_strings(model.read(tables.EMBEDDINGS, ["token"])["token"])
+        )
         sums += self.matrix[FIRST_WORD : FIRST_WORD + len(sums)]
         sums /= counts[:, None] + 1
         return sums
