@@ -31,13 +31,11 @@ class Framed(NamedTuple):
 def frame_texts(texts: pa.Array, tokenizer: Tokenizer, lexicon: Lexicon) -> Framed:
     """As `frame` of their tokens. Where a tokenizer only splits, words go from the texts' bytes
     straight to ids, since making strings of them would take longer than scoring does."""
-    if not tokenizer.plain_split or not isinstance(texts, pa.StringArray) or texts.null_count:
+    how = tokenizer.plain_split
+    if not how or not isinstance(texts, pa.StringArray) or texts.null_count:
         return frame(tokenizer.encode(texts), lexicon)
-    separators, longest = tokenizer.plain_split
-    bounds, words = split(Ragged.of_strings(texts), separators)
+    bounds, words = split(Ragged.of_strings(texts), *how)
     ids, hashes = lexicon.find(words)
-    if longest:
-        ids[words.edges[:, 1] - words.edges[:, 0] > longest] = START
     return Framed(*_frame(ids, hashes, bounds), partial(_spelt_texts, texts, tokenizer))
 
 

@@ -54,9 +54,7 @@ class Lexicon(NamedTuple):
 def _fill(data: Array, edges: Array, size: int) -> tuple[Array, Array]:
     keys, slots = np.empty((len(edges), 2), np.uint64), np.full(size, -1, np.int32)
     for token in range(len(edges)):
-        keys[token, 0], keys[token, 1], hash_ = _key_and_hash(
-            data, edges[token, 0], edges[token, 1]
-        )
+        keys[token, 0], keys[token, 1], hash_ = key_and_hash(data, edges[token, 0], edges[token, 1])
         slot = _slot(hash_, slots)
         while slots[slot] >= 0:
             slot = _next(slot, slots)
@@ -80,7 +78,7 @@ def _find(
         count = min(_IN_STEP, len(edges) - first)
         for item in range(count):
             word = np.uint64(first + item)
-            low, high, hashes[word] = _key_and_hash(data, edges[word, 0], edges[word, 1])
+            low, high, hashes[word] = key_and_hash(data, edges[word, 0], edges[word, 1])
             wanted[item, 0], wanted[item, 1] = low, high
             will_read(slots, _slot(hashes[word], slots))
         for item in range(count):
@@ -107,7 +105,8 @@ def _find(
 
 
 @step
-def _key_and_hash(data: Array, start: int, stop: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+def key_and_hash(data: Array, start: int, stop: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """The two halves of a word's key, and a hash of all of its bytes."""
     size = stop - start
     low = load_bytes(data, start, min(size, 8))
     high = load_bytes(data, start + 8, min(max(size, 8), _KEY_BYTES) - 8)

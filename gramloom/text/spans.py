@@ -27,12 +27,14 @@ class Spans(NamedTuple):
         return Spans(self.data, self.edges.take(words.ravel(), axis=0))
 
 
-def split(texts: Ragged, separators: str) -> tuple[Array, Spans]:
+def split(texts: Ragged, separators: str, longest: int | None = None) -> tuple[Array, Spans]:
     """Where the words of each UTF-8 text start among those of all, and the words.
 
-    `separators` are characters below U+10000.
+    `separators` are characters below U+10000. Words of more than `longest` bytes are left out.
     """
-    offsets, edges = _split(texts.offsets, texts.values, *_tables(separators))
+    offsets, edges = _split(
+        texts.offsets, texts.values, *_tables(separators), longest or len(texts.values)
+    )
     return offsets, Spans(texts.values, edges)
 
 
@@ -47,7 +49,9 @@ def _tables(separators: str) -> tuple[Array, Array]:
 
 
 @kernel
-def _split(bounds: Array, data: Array, kinds: Array, is_separator: Array) -> tuple[Array, Array]:
+def _split(
+    bounds: Array, data: Array, kinds: Array, is_separator: Array, longest: int
+) -> tuple[Array, Array]:
     """Every position is written as the next edge, and is kept only if it is one. A branch there
     would be mispredicted twice in each word."""
     edges = np.empty(bounds[-1] - bounds[0] + len(bounds), np.int64)
@@ -67,8 +71,22 @@ def _split(bounds: Array, data: Array, kinds: Array, is_separator: Array) -> tup
             position += 1
         edges[np.uint64(count)] = stop
         count += before == _LETTER
+        if stop - bounds[text] > longest:
+            count = _drop_long(edges, 2 * offsets[text], count, longest)
         offsets[text + 1] = count >> 1
     return offsets, edges[:count].reshape(count >> 1, 2)
+
+
+@step
+def _drop_long(edges: Array, first: int, count: int, longest: int) -> int:
+    """Among the edges from `first` up to `count`. Returns how many edges are left in all."""
+    kept = first
+    for edge in range(first, count, 2):
+        start, stop = edges[edge], edges[edge + 1]
+        edges[kept], edges[kept + 1] = start, stop
+        if stop - start <= longest:
+            kept += 2
+    return kept
 
 
 @step
