@@ -4,6 +4,7 @@ Equal ranges of hashes make equal partitions, unless one group is huge. A sample
 such a group, and gives further borders inside it, so that no task holds more than its share.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ from gramloom.pipelines.stages import Outcome, Stage
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.manifest import Dropped
 from gramloom.schemas.settings import PrepareSettings
+
+log = logging.getLogger(__name__)
 
 _EARLIEST = np.iinfo(np.int64).min
 _TEXT_PER_EVENT = 16  # Bytes of text that cost as much to shuffle.
@@ -111,9 +114,8 @@ class PlanSort(Stage[SortPlan]):
         context, placed = self.context, self.placed_batches()
         origins = [each.batch.origin for each in placed]
         dropped = total_dropped(context, origins)
-        if not (events := sum(each.batch.events for each in placed)):
-            left_out = [f"{count:,} {name.replace('_', ' ')}" for name, count in dropped if count]
-            raise InputError(f"the input has no events: {', '.join(left_out) or 'it has no rows'}")
+        events = sum(each.batch.events for each in placed)
+        _report_incomplete(events, dropped, context.settings)
         time_ranges = [each.batch.times for each in placed if each.batch.times]
         clock = choose_clock(time_ranges, context.settings) if time_ranges else Clock()
         ranges_of_hashes = -(-events // partition_events(context.settings))
@@ -132,6 +134,22 @@ class PlanSort(Stage[SortPlan]):
             first_time=clock.shown(min((each.least for each in time_ranges), default=0)),
             last_time=clock.shown(max((each.most for each in time_ranges), default=0)),
         )
+
+
+def _report_incomplete(events: int, dropped: Dropped, settings: PrepareSettings) -> None:
+    lacking = {
+        settings.group_field: dropped.events_without_group,
+        settings.item_field: dropped.events_without_item,
+        settings.time_field: dropped.events_without_time,
+    }
+    rows = events + sum(lacking.values()) + dropped.bad_records
+    found = [f"{count:,} have no {field!r}" for field, count in lacking.items() if count]
+    if not events:
+        reasons = found or ["all are bad records"]
+        detail = f": of its {rows:,} rows, {', '.join(reasons)}" if rows else ""
+        raise InputError(f"the input has no events{detail}")
+    if found:
+        log.warning("of %s rows, %s, and are left out", f"{rows:,}", ", ".join(found))
 
 
 @once_per_process

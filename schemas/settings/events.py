@@ -33,7 +33,8 @@ class EventFieldSettings(CorpusSettings):
 
     group_field: str | None = Field(
         None,
-        description="Read rows as events: the field with the order, user or session of each.",
+        description="Read rows as events: the field with the order, user or session of each. "
+        "Events have defaults of their own.",
     )
     item_field: str | None = Field(
         None, description="The field with an event's item. Ids stay exactly as written."

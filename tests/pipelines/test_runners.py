@@ -25,6 +25,7 @@ from gramloom.pipelines.running.staging import wheel_of_this_installation
 from gramloom.storage.folders import open_dataset
 from gramloom.storage.locations import Location
 from tests.corpora import TINY, checksums, counts
+from tests.logs import FIELDS, as_dicts, clicks
 from tests.servers import dask_cluster, portable_service, wait_for
 
 
@@ -54,6 +55,10 @@ def test_dask_gives_the_same_files_and_errors_and_survives_a_killed_worker(
 
         in_memory = pa.table({"text": ["a b", "b c"]})
         assert counts(prepare(in_memory, order=1, **on_dask)) == {"a": 1, "b": 2, "c": 1}
+
+        log = pa.Table.from_pylist(as_dicts(clicks()))
+        events = FIELDS | {"session_gap": "20m", "split_size": 32_000}
+        assert checksums(prepare(log, **events, **on_dask)) == checksums(prepare(log, **events))
 
         with monkeypatch.context() as patch:  # As if the driver's disk were not the workers'.
             begin, unseen = restart.begin, (Location.of(tmp_path / "unseen/probe"),)

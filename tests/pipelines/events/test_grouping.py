@@ -16,6 +16,7 @@ import pytest
 import gramloom
 from gramloom import InputError, SettingsError
 from gramloom.pipelines import Prepare, ReadCorpus, manifest
+from gramloom.pipelines.events import sort
 from gramloom.pipelines.events.baskets import MOST_ITEMS
 from gramloom.pipelines.events.sort import GroupEvents
 from gramloom.schemas import tables
@@ -121,9 +122,13 @@ def test_a_rerun_keeps_sound_stages_and_repeats_a_damaged_one(log, tmp_path, mon
     settings = SETTINGS | {"max_bad_records": 1}
     with monkeypatch.context() as patch:
         patch.setattr(manifest, "finish", fail)
+        patch.setattr(sort, "_SUSPECT_EVENTS", 1000)
         with pytest.raises(SettingsError, match="Read-only"):
             gramloom.prepare(log.files, tmp_path, **settings)
     min(tmp_path.glob("**/group-events/*.groups")).write_bytes(b"damaged")
+    assert "of 1,904 rows, 1 have no 'user', 1 have no 'page', 1 have no 'at'" in caplog.text
+    assert "the group 'robot' has 63% of the events" in caplog.text
+    caplog.clear()
     with caplog.at_level("WARNING", "gramloom"):
         dataset = gramloom.prepare(log.files, tmp_path, **settings)
     assert [message.partition(":")[0] for message in caplog.messages] == [
@@ -209,7 +214,7 @@ def test_lists_may_be_baskets_which_no_language_model_takes(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (",a,1\n,b,2\n", "no events: 2 events without group"),
+        (",a,1\n,b,2\n", "no events: of its 2 rows, 2 have no 'user'"),
         ("u,a,1\nv,b,2\n", "no group has two items"),
         ("u,a,01/02/2024\nu,b,02/02/2024\n", "times such as '01/02/2024'"),
     ],
