@@ -4,6 +4,7 @@ from pathlib import PurePosixPath
 
 import pyarrow as pa
 
+from gramloom.allocator import keeping_freed_memory
 from gramloom.formats.printing import Pieces
 from gramloom.formats.projector import projector_files
 from gramloom.formats.word2vec import word2vec_file
@@ -17,11 +18,15 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 
 
 def export(source: PathLike, out: Location, settings: ExportSettings) -> None:
-    files = _files(source, out, settings)
+    write_files(_files(source, out, settings), overwrite=settings.overwrite)
+
+
+def write_files(files: dict[Location, Pieces], *, overwrite: bool) -> None:
+    """Each file is compressed as its name says."""
     compressions = [_compression(file) for file in files]
     for file in files:
-        file.require_vacant(overwrite=settings.overwrite)
-    with create_together(list(files)) as streams:
+        file.require_vacant(overwrite=overwrite)
+    with keeping_freed_memory(), create_together(list(files)) as streams:
         for pieces, raw, compression in zip(files.values(), streams, compressions, strict=True):
             with pa.output_stream(raw, compression) as stream:
                 for piece in pieces:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.utils.thread_pool_executor import shared_unbounded_instance
 
+from gramloom.allocator import keeping_freed_memory
 from gramloom.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -90,7 +91,8 @@ def local_run(run_id: str) -> LocalRun:
 def running_locally(run_id: str) -> Iterator[LocalRun]:
     run = _runs[run_id] = LocalRun()
     try:
-        yield run
+        with keeping_freed_memory():
+            yield run
     except BaseException as error:
         raise run.stop(error) from None
     finally:
