@@ -1,6 +1,8 @@
 import numpy as np
 import pyarrow as pa
+import pytest
 
+import gramloom
 from gramloom.formats.arpa import arpa_text
 
 
@@ -26,3 +28,12 @@ def test_numbers_and_words_are_written_as_python_would():
             expected.append("\t".join([*cells, *map(printed, backoffs[row : row + 1])]))
     text = b"".join(arpa_text(pa.array(tokens), [500, 500], lambda order: [parts[order]]))
     assert text.decode().split("\n") == [*expected, "", "\\end\\", ""]
+
+
+@pytest.mark.parametrize(("item", "fault"), [("Red Mug", "white space"), ("<s>", "of its own")])
+def test_an_id_that_is_no_word_is_refused(prepare, write, tmp_path, item, fault):
+    log = write(f"user,page\n1,a\n1,{item}\n", "log.csv")
+    dataset = prepare(log, group_field="user", item_field="page", baskets=True)
+    with pytest.raises(gramloom.InputError, match=f"'{item}' .* {fault}"):
+        gramloom.export(dataset, tmp_path / "lm.arpa", format="arpa")
+    assert not (tmp_path / "lm.arpa").exists()
