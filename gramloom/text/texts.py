@@ -17,7 +17,9 @@ def as_texts(texts: Iterable[Text] | pa.Array) -> pa.Array:
     try:
         is_arrow = isinstance(texts, pa.Array | pa.ChunkedArray)
         found = contiguous(texts if is_arrow else pa.array(list(texts)))
-        found = found.cast(pa.list_(pa.string()) if pa.types.is_nested(found.type) else pa.string())
+        wanted = pa.list_(pa.string()) if pa.types.is_nested(found.type) else pa.string()
+        if found.type != wanted:  # Even a cast that does nothing shows in a small batch.
+            found = found.cast(wanted)
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"texts must be all strings or all lists of tokens: {error}") from None
     if found.null_count:

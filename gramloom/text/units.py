@@ -156,6 +156,7 @@ class Verbatim(Units):
         return self.encode_lists(Words.one_each(texts))
 
     def encode_lists(self, lists: Words) -> Tokens:
-        offsets, items = lists.filter(to_numpy(lists.flat.is_valid()))
-        distinct = items.dictionary_encode()
-        return Tokens(distinct.dictionary, to_numpy(distinct.indices), offsets, offsets, Dropped())
+        is_given = to_numpy(pc.binary_length(lists.flat).fill_null(0)) > 0
+        offsets, items = lists.filter(is_given)
+        distinct, dropped = items.dictionary_encode(), Dropped(blank_tokens=int((~is_given).sum()))
+        return Tokens(distinct.dictionary, to_numpy(distinct.indices), offsets, offsets, dropped)

@@ -72,7 +72,7 @@ def test_the_space_after_a_prompt_is_a_character():
 def test_ids_of_items_stay_as_they_are():
     tokenizer = Tokenizer(TokenizerSpec(name="verbatim"))
     assert tokenized(tokenizer, ["A 1", "<s>"]) == [["A 1"], ["<s>"]]
-    assert tokenized(tokenizer, [["A 1", None, "x" * 2000], []]) == [["A 1", "x" * 2000], []]
+    assert tokenized(tokenizer, [["A 1", None, "", "x" * 2000], []]) == [["A 1", "x" * 2000], []]
     assert list(tokenizer.spellings("A 1")) == ["A 1"]
 
 
