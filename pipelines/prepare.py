@@ -22,7 +22,6 @@ from gramloom.pipelines.stages import Outcome, RunStage, Stage
 from gramloom.pipelines.tokenize import StoreBlocks
 from gramloom.pipelines.unique_ids import CheckIds
 from gramloom.pipelines.vocabulary import BuildVocabulary
-from gramloom.reading.splits import LARGEST_SPLIT
 from gramloom.schemas.errors import SettingsError, system_errors
 from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.signatures import takes
@@ -120,7 +119,7 @@ class Prepare(beam.PTransform):  # type: ignore[misc]
                 raise SettingsError(
                     "a PCollection has no order, so its events need --time-field, or else --baskets"
                 )
-            texts |= BatchTexts(settings, LARGEST_SPLIT)
+            texts |= BatchTexts(settings, settings.largest_split)
         with system_errors(), locked(self._out):
             corpus = reader.corpus.with_checksums() if reader else None
             claimed = claim_output(self._out, settings, corpus, texts.pipeline)

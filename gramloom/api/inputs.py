@@ -15,11 +15,10 @@ from gramloom.reading.inputs import Corpus, find_inputs
 from gramloom.reading.memory import MemoryReader, is_table, table_names
 from gramloom.reading.reader import Reader
 from gramloom.reading.rows import Rows
-from gramloom.reading.splits import LARGEST_SPLIT
 from gramloom.reading.spool import spooled
 from gramloom.schemas.errors import GramloomError, InputError, SettingsError
 from gramloom.schemas.settings import PrepareSettings, ReadSettings
-from gramloom.schemas.settings.reading import RowField, RowSettings
+from gramloom.schemas.settings.reading import LARGEST_SPLIT, RowField, RowSettings
 from gramloom.schemas.wording import is_on_command_line
 from gramloom.storage.locations import Location, PathLike
 

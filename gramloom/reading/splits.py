@@ -12,9 +12,8 @@ from gramloom.reading.reader import Reader
 from gramloom.schemas.settings import CorpusSettings, ReadSettings
 
 _USUAL_COMPRESSION_RATIO = 4
-# Enough items to keep a machine busy; small enough that a worker needs a few hundred MB; large
-# enough that the fixed cost of an item does not show.
-_SPLITS, _SMALLEST_SPLIT, LARGEST_SPLIT = 32, 1 << 19, 1 << 24
+# Enough items to keep a machine busy, and large enough that the fixed cost of one does not show.
+_SPLITS, _SMALLEST_SPLIT = 32, 1 << 19
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Split:
 
 def split_size(sources: Sequence[Source], settings: CorpusSettings) -> int:
     share = sum(map(text_size, sources)) // _SPLITS
-    return settings.split_size or min(max(share, _SMALLEST_SPLIT), LARGEST_SPLIT)
+    return settings.split_size or min(max(share, _SMALLEST_SPLIT), settings.largest_split)
 
 
 def plan_splits(sources: Sequence[Source], settings: CorpusSettings) -> list[Split]:

@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramloom.discounts import counts_of_counts
 from gramloom.pipelines import scratch
 from gramloom.pipelines.context import reconcile
 from gramloom.pipelines.encode import WriteSequences, load_borders
 from gramloom.pipelines.exchange import ShuffleStage
-from gramloom.pipelines.ngrams.counts import Counts, Levels, back_off
+from gramloom.pipelines.ngrams.counts import Levels
+from gramloom.pipelines.ngrams.levels import levels_of
 from gramloom.pipelines.ngrams.partitions import Partition
-from gramloom.pipelines.ngrams.records import by_order, records_of
+from gramloom.pipelines.ngrams.records import Records
 from gramloom.pipelines.stages import Outcome
+from gramloom.pipelines.vocabulary import load_vocabulary
+from gramloom.sampling.histories import histories
 from gramloom.sampling.triples import Sequences
 from gramloom.schemas.manifest import Shard
-from gramloom.schemas.tables import SEQUENCES
+from gramloom.schemas.tables import FIRST_WORD, SEQUENCES
 from gramloom.storage.shards import read_shard
 
 
@@ -51,41 +53,36 @@ def add_up(
 
 
 @dataclass(frozen=True)
-class CountNgrams(ShuffleStage[Shard, Counts, Counted, CountsOutcome]):
+class CountNgrams(ShuffleStage[Shard, Records, Counted, CountsOutcome]):
     """Each partition stores its records, and its part of the counts that others have a part of."""
 
     sequences: WriteSequences
     title = "count n-grams"
     outcome_type = CountsOutcome
-    rows_type = Counts
+    rows_type = Records
 
     def plan_shuffle(self) -> tuple[Sequence[Shard], int]:
-        return self.sequences.shards(SEQUENCES), len(load_borders(self.sequences)) + 1
+        return self.sequences.shards(SEQUENCES), len(load_borders(self.sequences))
 
-    def send(self, item: Shard) -> Counts:
+    def send(self, item: Shard) -> Records:
         sequences = Sequences.of(read_shard(self.context.tables, item))
-        return Counts.merged([records_of(sequences, self.context.settings.order)])
+        last_id = FIRST_WORD + load_vocabulary(self.sequences.vocabulary).totals.words - 1
+        return Records.of(histories(sequences, self.context.settings.order), last_id.bit_length())
 
-    def divide(self, rows: Counts, starts: range, keys: int) -> Iterator[Counts]:
+    def divide(self, rows: Records, starts: range, keys: int) -> Iterator[Records]:
         borders = load_borders(self.sequences)
-        return rows.divide([borders[start - 1] for start in starts[1:]])
+        return rows.divide(np.array([borders[start] for start in starts], np.int32).T.copy())
 
-    def receive(self, key: int, rows: Counts, keys: int) -> Counted:
-        top = self.context.settings.order
-        partition = Partition.of(load_borders(self.sequences), key)
-        records = by_order(rows)
-        scratch.save(self.folder / f"{key}.records", *Levels(records).pack())
+    def receive(self, key: int, rows: Records, keys: int) -> Counted:
+        scratch.save(self.folder / f"{key}.records", *rows.pack())
         shared, tallied = [], {}
-        level = records[top]
-        for order in range(top, 1, -1):
-            start, stop = partition.unshared(level)
-            shared.append(Counts.join([level.part(0, start), level.part(stop)]))
-            own = level.part(start, stop)
-            tallied[order] = counts_of_counts(own.adjusted)
-            level = back_off(own, [records[order - 1]] if order > 2 else []).counts
-        partial = Levels.of([*shared, level])  # Every partition shares the unigrams' empty context.
+        for level in levels_of(rows, Partition.of(load_borders(self.sequences), key)):
+            shared.append(level.shared_counts())
+            if level.order > 1:
+                tallied[level.order] = level.own_counts_of_counts()
+        partial = Levels.of(shared)
         scratch.save(self.folder / f"{key}.partial", *partial.pack())
-        return Counted(key, tallied, int(rows.raw.sum()), partial.size)
+        return Counted(key, tallied, int(rows.counts.sum()), partial.size)
 
     def conclude(self, results: list[Counted]) -> CountsOutcome:
         self.require_every_record(results)
@@ -96,8 +93,8 @@ class CountNgrams(ShuffleStage[Shard, Counts, Counted, CountsOutcome]):
         found = sum(result.records for result in results)
         reconcile("n-grams counted", totals.tokens + totals.sentences, found)
 
-    def records(self, partition: int) -> dict[int, Counts]:
-        return Levels.unpack(scratch.load(self.folder / f"{partition}.records")).by_order
+    def records(self, partition: int) -> Records:
+        return Records.unpack(scratch.load(self.folder / f"{partition}.records"))
 
     def partial_counts(self, partition: int) -> Levels:
         return Levels.unpack(scratch.load(self.folder / f"{partition}.partial"))

@@ -1,4 +1,4 @@
-"""N-grams of one order as sorted arrays, and the one operation on them: merging."""
+"""N-grams of one order as plain arrays of words, for the few that partitions share."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramloom.arrays import Array
-from gramloom.jit import kernel
+from gramloom.pipelines.ngrams.bit_strings import pack_fields, sort_order
 from gramloom.pipelines.scratch import Bytes, pack_integers, unpack_integers
 
 
@@ -32,7 +32,14 @@ class Counts(NamedTuple):
 
     @classmethod
     def merged(cls, parts: Sequence["Counts"]) -> "Counts":
-        return merge(parts).counts
+        """Sorted, with the tallies of equal n-grams added up."""
+        words, tallies = cls.join(parts)
+        bits = int(words.max(initial=1)).bit_length()
+        strings = pack_fields(np.ascontiguousarray(words), bits)
+        order, repeats = sort_order(strings, len(words) * bits)
+        firsts = np.delete(np.arange(len(order)), repeats)
+        sums = np.add.reduceat(tallies.take(order, axis=1), firsts, axis=1)
+        return cls(words.take(order[firsts], axis=1), sums)
 
     def pack(self) -> list[Bytes]:
         return [
@@ -79,9 +86,6 @@ class Counts(NamedTuple):
             )
         return int(start), int(stop)
 
-    def under(self, prefix: Sequence[int]) -> "Counts":
-        return self.part(*self.span(prefix))
-
     def divide(self, borders: Sequence[Sequence[int]]) -> Iterator["Counts"]:
         """The n-grams before the first border, and then those from each border to the next."""
         bounds = [0, *(self.span(border)[0] for border in borders), self.size]
@@ -121,98 +125,10 @@ class Levels(NamedTuple):
         return cls.of(levels)
 
 
-class Merged(NamedTuple):
-    counts: Counts
-    destination: Array  # The column of `counts` that each column of the input went into.
-
-
-def merge(parts: Sequence[Counts]) -> Merged:
-    """Sorts n-grams and adds up the tallies of equal ones."""
-    whole = Counts.join(parts)
-    words, tallies, destination = _add_up(*whole, _sort_order(whole.words))
-    return Merged(Counts(words, tallies), destination)
-
-
-def back_off(longer: Counts, others: Sequence[Counts]) -> Merged:
+def back_off(longer: Counts, others: Counts) -> Counts:
     """The next order down: `longer` without its farthest word, merged with `others`.
 
     Each n-gram of `longer` is one distinct left neighbour, so it adds 1 to an adjusted count.
     """
-    order = len(longer.words) - 1
-    words = np.empty((order, longer.size + sum(part.size for part in others)), np.int32)
-    tallies = np.empty((2, words.shape[1]), np.int64)
-    size = longer.size
-    words[:-1, :size], words[-1, :size] = longer.words[:-2], longer.words[-1]
-    tallies[0, :size], tallies[1, :size] = longer.raw, 1
-    for part in others:
-        words[:, size : size + part.size] = part.words
-        tallies[:, size : size + part.size] = part.tallies
-        size += part.size
-    merged, sums, destination = _add_up(words, tallies, _sort_order(words))
-    return Merged(Counts(merged, sums), destination)
-
-
-def _sort_order(words: Array) -> Array:
-    """The order of the columns, first row most significant.
-
-    NumPy sorts plain integers with SIMD, many times faster than it argsorts. So each pass packs as
-    many rows as fit, and the column's rank so far, into one 64-bit key; later rows go first.
-    """
-    size = words.shape[1]
-    order = np.arange(size, dtype=np.uint32)
-    if size < 2:
-        return order
-    lows = words.min(axis=1)
-    widths = np.array([int(span).bit_length() for span in words.max(axis=1) - lows])
-    rank_bits, stop = (size - 1).bit_length(), len(words)
-    while stop:
-        start = stop - int(np.sum(np.cumsum(widths[:stop][::-1]) <= 64 - rank_bits))
-        keys = _keys(words[start:stop], lows[start:stop], widths[start:stop], order, rank_bits)
-        keys.sort()
-        order, stop = _reorder(order, keys, rank_bits), start
-    return order
-
-
-@kernel
-def _keys(words: Array, lows: Array, widths: Array, order: Array, rank_bits: int) -> Array:
-    packed = np.zeros(len(order), np.uint64)
-    for row in range(len(words)):
-        width, low, values = np.uint64(widths[row]), lows[row], words[row]
-        for column in range(len(packed)):
-            packed[column] = packed[column] << width | np.uint64(values[column] - low)
-    keys = np.empty(len(order), np.uint64)
-    for rank in range(len(keys)):
-        keys[rank] = packed[order[rank]] << np.uint64(rank_bits) | np.uint64(rank)
-    return keys
-
-
-@kernel
-def _reorder(order: Array, keys: Array, rank_bits: int) -> Array:
-    mask, result = np.uint64((1 << rank_bits) - 1), np.empty(len(order), np.uint32)
-    for rank in range(len(keys)):
-        result[rank] = order[keys[rank] & mask]
-    return result
-
-
-@kernel
-def _add_up(words: Array, tallies: Array, order: Array) -> tuple[Array, Array, Array]:
-    size = len(order)
-    differs = np.zeros(size, np.uint8)
-    for row in words:
-        for rank in range(1, size):
-            differs[rank] |= row[order[rank]] != row[order[rank - 1]]
-    destination, source = np.empty(size, np.uint32), np.empty(size, np.uint32)
-    last = 0
-    for rank in range(size):
-        last += differs[rank]
-        destination[order[rank]], source[np.uint64(last)] = last, order[rank]
-    distinct = last + (size > 0)
-    merged = np.empty((len(words), distinct), np.int32)
-    for index, row in enumerate(words):
-        for column in range(distinct):
-            merged[index, column] = row[source[column]]
-    sums = np.zeros((len(tallies), distinct), np.int64)
-    for index, row in enumerate(tallies):
-        for column in range(size):
-            sums[index, destination[column]] += row[column]
-    return merged, sums, destination
+    tallies = np.stack([longer.raw, np.ones(longer.size, np.int64)])
+    return Counts.merged([Counts(np.delete(longer.words, -2, axis=0), tallies), others])

@@ -14,57 +14,52 @@ import numpy as np
 
 from gramloom.arrays import Array
 from gramloom.jit import kernel
-from gramloom.pipelines.ngrams.counts import Counts
 from gramloom.schemas.manifest import Discounts
 from gramloom.schemas.tables import START
 
 
 class Estimate(NamedTuple):
     probability: Array  # Of each n-gram.
-    first: Array  # The first n-gram of each context.
     backoff: Array  # g(h) of each context.
 
 
-def interpolate(ngrams: Counts, lower: Array, discounts: Discounts, kept: Array) -> Estimate:
-    """`lower` is each n-gram's probability under its shorter context."""
-    context, discount = np.ascontiguousarray(ngrams.words[:-1]), np.array([0, *discounts.values])
-    return Estimate(*_interpolate(context, ngrams.adjusted, kept, lower, discount))
+def interpolate(
+    context: Array, adjusted: Array, lower: Array, discounts: Discounts, kept: Array
+) -> Estimate:
+    """`context` numbers each n-gram's context; `lower` is its probability under the shorter one."""
+    discount = np.array([0, *discounts.values])
+    return Estimate(*_interpolate(context, adjusted, kept, lower, discount))
+
+
+def interpolate_one_context(
+    adjusted: Array, lower: Array, discounts: Discounts, kept: Array
+) -> Estimate:
+    context = np.zeros(len(adjusted), np.uint32)
+    return interpolate(context, np.array(adjusted, np.int64), lower, discounts, kept)
 
 
 def unigram_probabilities(adjusted: Array, discounts: Discounts, kept: Array) -> Array:
     """By id. The order below is uniform over the kept words but `<s>`, which is never predicted."""
     uniform = np.full(len(adjusted), 1 / (np.count_nonzero(kept) - 1))
     uniform[START] = 0
-    words = np.arange(len(adjusted), dtype=np.int32)
-    return interpolate(Counts(words[None], adjusted[None]), uniform, discounts, kept).probability
+    return interpolate_one_context(adjusted, uniform, discounts, kept).probability
 
 
 @kernel
 def _interpolate(
     context: Array, adjusted: Array, kept: Array, lower: Array, discount: Array
-) -> tuple[Array, Array, Array]:
-    size = len(adjusted)
-    differs = np.zeros(size, np.uint8)
-    for row in context:
-        for column in range(size - 1):
-            differs[column + 1] |= row[column + 1] != row[column]
-    # Contexts are mostly one n-gram long, so flat passes beat a loop over each context.
-    owner, first = np.empty(size, np.uint32), np.empty(size + 1, np.uint32)
-    totals, backoff, probability = np.zeros(size, np.int64), np.zeros(size), np.empty(size)
-    first[0] = last = 0
-    for column in range(size):
-        last += differs[column]
-        slot = np.uint64(last)
-        owner[column], first[slot + np.uint64(1)] = last, column + 1
-        count = adjusted[column]
-        taken = discount[np.uint64(min(count, 3))] if kept[column] else count
-        totals[slot] += count
-        backoff[slot] += taken
-        probability[column] = count - taken
-    for column in range(size):
-        slot = owner[column]
-        probability[column] = (probability[column] + backoff[slot] * lower[column]) / totals[slot]
-    contexts = last + (size > 0)
-    for index in range(contexts):
-        backoff[index] /= totals[index]
-    return probability, first[:contexts], backoff[:contexts]
+) -> tuple[Array, Array]:
+    contexts = context.max() + 1 if len(context) else 0
+    sums = np.zeros((contexts, 2))  # Of a, and of D(a), in one line of the cache.
+    probability = np.empty(len(adjusted))
+    for row, count in enumerate(adjusted):
+        taken = discount[np.uint64(min(count, 3))] if kept[row] else count
+        sums[context[row], 0] += count
+        sums[context[row], 1] += taken
+        probability[row] = count - taken
+    for row, own in enumerate(context):
+        probability[row] = (probability[row] + sums[own, 1] * lower[row]) / sums[own, 0]
+    backoff = np.empty(contexts)
+    for own in range(contexts):
+        backoff[own] = sums[own, 1] / sums[own, 0]
+    return probability, backoff

@@ -11,16 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramloom.arrays import Array
+from gramloom.arrays import Array, offsets_of
 from gramloom.pipelines.context import Context
-from gramloom.pipelines.ngrams.counts import Counts
-from gramloom.pipelines.ngrams.records import records_of
+from gramloom.sampling.histories import histories
 from gramloom.sampling.triples import Sequences
 
 Border = tuple[int, ...]
-"""The first record of a partition."""
+"""The first record of a partition. That of the first partition is only the least that was sampled."""
 
-_BYTES_PER_TOKEN = 5
 _SAMPLES_PER_PARTITION = 64
 
 
@@ -33,36 +31,38 @@ class Partition(NamedTuple):
 
     @classmethod
     def of(cls, borders: Sequence[Border], number: int) -> "Partition":
-        lower = borders[number - 1] if number else None
-        return cls(number, lower, borders[number] if number < len(borders) else None)
-
-    def unshared(self, ngrams: Counts) -> tuple[int, int]:
-        """The span of `ngrams` whose contexts lie wholly in this partition."""
-        length = len(ngrams.words) - 1
-        start = ngrams.span(self.lower[:length])[1] if self.lower else 0
-        stop = ngrams.span(self.upper[:length])[0] if self.upper else ngrams.size
-        return start, max(start, stop)
+        upper = borders[number + 1] if number + 1 < len(borders) else None
+        return cls(number, borders[number] if number else None, upper)
 
 
 def partition_size(context: Context) -> int:
     """Records in a partition: about as many as in a split, so that both need the same memory."""
-    return context.split_size // _BYTES_PER_TOKEN
+    return context.split_size // context.settings.bytes_per_token
 
 
 def sample_records(context: Context, sequences: Sequences, seed: int) -> Array | None:
     """Random records, one in each column."""
     if context.settings.order == 1:
         return None
-    records, random = records_of(sequences, context.settings.order), np.random.default_rng(seed)
-    size = random.binomial(records.size, 1 / _records_per_sample(context))
-    return records.words[:, random.integers(records.size, size=size)]
+    ends = np.diff(sequences.after.offsets) == 0
+    sizes, random = np.diff(sequences.tokens.offsets) + ends, np.random.default_rng(seed)
+    starts = offsets_of(sizes)
+    drawn = random.binomial(starts[-1], 1 / _records_per_sample(context))
+    chosen = random.integers(starts[-1], size=drawn)
+    # Only the rows that hold one are made into records.
+    rows, is_needed = starts.searchsorted(chosen, "right") - 1, np.zeros(len(sizes), bool)
+    is_needed[rows] = True
+    records = histories(sequences.filter(is_needed), context.settings.order)
+    return records[:, offsets_of(sizes * is_needed)[rows] + chosen - starts[rows]]
 
 
 def choose_borders(context: Context, sample: Array) -> Array:
-    """A border in each row. They are records, and none is the least one: no partition is empty."""
+    """A border in each row. They are distinct records, so no partition is empty."""
+    if not sample.size:
+        return np.zeros((1, len(sample)), sample.dtype)
     ordered = sample.T[np.lexsort(sample[::-1])]
     step = partition_size(context) // _records_per_sample(context)
-    borders: Array = np.unique(np.concatenate([ordered[:1], ordered[step::step]]), axis=0)[1:]
+    borders: Array = np.unique(ordered[::step], axis=0)
     return borders
 
 

@@ -20,7 +20,6 @@ from gramloom.pipelines.ngrams.count import Counted, CountNgrams, CountsOutcome,
 from gramloom.pipelines.ngrams.counts import Counts, Levels, back_off
 from gramloom.pipelines.ngrams.partitions import partition_size
 from gramloom.pipelines.stages import Outcome
-from gramloom.schemas.tables import START
 from gramloom.storage.locations import Location
 
 _HASH_MULTIPLIER = np.uint32(0x9E3779B1)
@@ -49,7 +48,7 @@ class CountShared(ShuffleStage[int, Levels, Counted, CountsOutcome]):
         top = self.context.settings.order
         levels, level = {}, Counts.empty(top + 1)
         for order in range(top, 0, -1):
-            level = levels[order] = back_off(level, [rows.by_order[order]]).counts
+            level = levels[order] = back_off(level, rows.by_order[order])
         unigrams, shared = levels.pop(1), Levels(levels)
         scratch.save(self.folder / f"{key}.unigrams", *unigrams.pack())
         scratch.save(self.folder / f"{key}.shared", *shared.pack())
@@ -97,8 +96,6 @@ class StoreShared(ShuffleStage[int, Levels, int, Outcome]):
 
     def under(self, context: Sequence[int]) -> Counts:
         """The whole counts under a context that a border runs through."""
-        if START in context[:-1]:  # The border's record was padded: no n-gram is that long.
-            return Counts.empty(len(context) + 1)
         return Counts.unpack(scratch.load(self._file(context)))
 
     def _file(self, context: Sequence[int]) -> Location:

@@ -15,7 +15,7 @@ from gramloom.pipelines.exchange import MOST_ROUNDS, rounds_for
 from gramloom.pipelines.running.options import carries_bulk, require_reach
 from gramloom.pipelines.stages import MapStage, Outcome, Plan, Stage, stages_folder
 from gramloom.reading.inputs import Corpus
-from gramloom.reading.splits import LARGEST_SPLIT, split_size, text_size
+from gramloom.reading.splits import split_size, text_size
 from gramloom.reading.spool import Spool
 from gramloom.schemas.errors import InputError, TransientError
 from gramloom.schemas.manifest import DatasetManifest, InputFile, Shard, dataset_recipe
@@ -62,7 +62,7 @@ def claim_output(
     if isinstance(space, Folder):
         return None
 
-    size, rounds = settings.split_size or LARGEST_SPLIT, MOST_ROUNDS
+    size, rounds = settings.split_size or settings.largest_split, MOST_ROUNDS
     if corpus:
         size = split_size(sources, settings)
         rounds = rounds_for(math.floor(sum(map(text_size, sources)) / size), size)

@@ -84,6 +84,12 @@ class PrepareSettings(EventSettings, TokenizeSettings, SharedSettings):
         description="Whether bulk data moves through scratch files or the runner's own shuffle.",
     )
 
+    @property
+    def largest_split(self) -> int:
+        """Memory goes by a split's tokens times the order. The usual size suits 6-grams of words."""
+        per_byte = max(self.order, 6) / self.bytes_per_token
+        return round(super().largest_split * (6 / 5) / per_byte)
+
     def pruning(self, order: int) -> int:
         """N-grams of this order are dropped if they were seen at most this often."""
         return self.prune[:order][-1] if self.prune else 0

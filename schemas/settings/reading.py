@@ -9,6 +9,9 @@ from pydantic import Field, field_validator
 
 from gramloom.schemas.settings.base import Settings
 
+LARGEST_SPLIT = 1 << 24
+"""Bytes of text with which a worker needs a few hundred MB."""
+
 
 @dataclass(frozen=True)
 class RowField:
@@ -77,6 +80,11 @@ class CorpusSettings(ReadSettings):
         le=2**28,
         description="Bytes of text in one work item. Default: 1/32 of the input, 0.5 to 16 MiB.",
     )
+
+    @property
+    def largest_split(self) -> int:
+        """Without `split_size`."""
+        return LARGEST_SPLIT
 
 
 class RowSettings(CorpusSettings):

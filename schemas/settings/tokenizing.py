@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_serializer, model_validator
 
 from gramloom.schemas.settings.base import FilePath
 from gramloom.schemas.settings.reading import CorpusSettings
-from gramloom.schemas.tokenizer import BUILT_IN
+from gramloom.schemas.tokenizer import BUILT_IN, BuiltIn
 
 MAX_ORDER = 20
 
@@ -20,7 +20,9 @@ def _name_or_path(given: object) -> object:
     return f"./{path}" if path in BUILT_IN else path
 
 
-TokenizerChoice = Annotated[str, BeforeValidator(_name_or_path), Field(min_length=1)]
+TokenizerChoice = Annotated[
+    BuiltIn | Annotated[str, Field(min_length=1)], BeforeValidator(_name_or_path)
+]
 """The name of a tokenizer of ours, or the path of a tokenizer file."""
 
 
@@ -56,6 +58,11 @@ class TokenizeSettings(CorpusSettings):
     @property
     def has_subword_units(self) -> bool:
         return self.tokenizer == "characters" or self.tokenizer_file is not None
+
+    @property
+    def bytes_per_token(self) -> int:
+        """Roughly, by which work is divided."""
+        return 1 if self.tokenizer == "characters" else 4 if self.tokenizer_file else 5
 
     @field_serializer("tokenizer")
     def _without_its_path(self, tokenizer: str) -> str:

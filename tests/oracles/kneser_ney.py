@@ -1,6 +1,7 @@
 """N-gram smoothing straight from the definitions, with dictionaries and no regard for speed."""
 
 from collections import Counter, defaultdict
+from fractions import Fraction
 from functools import cache
 
 
@@ -29,11 +30,11 @@ class NaiveKneserNey:
 
     def discounts_of(self, n):
         t = self.counts_of_counts(n)
-        if all(t[k] for k in (1, 2, 3, 4)):
-            y = t[1] / (t[1] + 2 * t[2])
+        if all(t[k] for k in (1, 2, 3)):
+            y = Fraction(t[1], t[1] + 2 * t[2])
             found = [k - (k + 1) * y * t[k + 1] / t[k] for k in (1, 2, 3)]
-            if all(0 < value <= k for k, value in enumerate(found, 1)):
-                return found
+            if all(0 < value <= k or (value, n) == (0, 1) for k, value in enumerate(found, 1)):
+                return list(map(float, found))
         return [0.5, 1.0, 1.5]
 
     def discount(self, n, count):

@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import kenlm
 import numpy as np
@@ -8,8 +9,11 @@ import gramloom
 from gramloom.discounts import estimate_discounts
 from gramloom.pipelines import exchange
 from gramloom.pipelines.ngrams import count, kneser_ney
-from gramloom.pipelines.ngrams.counts import Counts, merge
+from gramloom.pipelines.ngrams.bit_strings import field
+from gramloom.pipelines.ngrams.counts import Counts
+from gramloom.pipelines.ngrams.records import Records
 from gramloom.schemas import tables
+from gramloom.schemas.settings import PrepareSettings
 from tests.corpora import content, spellings, zipf
 from tests.oracles.arpa import log_probability, read_arpa
 from tests.oracles.kneser_ney import NaiveKneserNey
@@ -61,6 +65,47 @@ def test_random_corpora_match_a_naive_kneser_ney(prepare, tmp_path, order, words
     dataset = prepare(text, order=order, split_size=split_size, draws=0)
     assert_matches_oracle(dataset, text)
     assert_sums_to_one(dataset, tmp_path)
+
+
+def test_characters_at_order_20_match_too(prepare):
+    """A record fills several limbs, most are padded, and no n-gram is as long as the order."""
+    lines = zipf(60, 30, length=(1, 4)).splitlines()
+    dataset = prepare("\n".join(lines), tokenizer="characters", order=20, split_size=100, draws=0)
+    assert not dataset.manifest.rows(tables.ngrams(20).name)
+    assert_matches_oracle(dataset, "\n".join(" ".join(line.replace(" ", "▁")) for line in lines))
+
+
+@pytest.mark.parametrize(
+    ("order", "counts_of_counts", "expected"),
+    [(1, [2, 1, 1, 0], (0.5, 0.5, 3)), (1, [1, 1, 2, 0], (1 / 3, 0, 3)), (2, [1, 1, 2, 0], None)],
+)
+def test_discounts_of_an_alphabet_are_those_of_lmplz(order, counts_of_counts, expected):
+    found = estimate_discounts(order, counts_of_counts)
+    assert found.values == pytest.approx(expected or (0.5, 1, 1.5))
+
+
+def test_splits_shrink_with_the_units_and_the_order():
+    sizes = [
+        PrepareSettings(tokenizer=tokenizer, order=order).largest_split
+        for tokenizer, order in [("auto", 1), ("auto", 6), ("auto", 12), ("characters", 12)]
+    ]
+    assert sizes == [2**24, 2**24, 2**23, round(2**24 / 10)]
+
+
+@pytest.mark.parametrize(("order", "bits"), [(2, 2), (5, 18), (6, 28), (16, 4), (20, 7)])
+def test_records_are_divided_sent_and_merged_whatever_their_width(order, bits):
+    random = np.random.default_rng(order)
+    ids = np.array([0, 2**bits - 1, random.integers(2**bits)], np.int32)
+    words = random.choice(ids, (order, 3000), p=[0.9, 0.05, 0.05])  # So that long prefixes tie.
+    distinct, repeats = np.unique(words, axis=1, return_counts=True)
+    starts = np.unique(random.integers(1, len(repeats), size=9))
+    parts = Records.of(words, bits).divide(distinct.take(starts, axis=1))
+    bounds = [0, *starts[1:], len(repeats)]
+    for part, (start, stop) in zip(parts, pairwise(bounds), strict=True):
+        merged = Records.merged([Records.unpack(memoryview(b"".join(part.pack())))])
+        found = [field(merged.strings, row, bits) for row in range(order)]
+        assert np.array_equal(found, distinct[:, start:stop])
+        assert np.array_equal(merged.counts, repeats[start:stop])
 
 
 def test_estimated_discounts_match_too(prepare):
@@ -143,10 +188,9 @@ def test_hot_words_and_phrases_do_not_make_partitions_grow(prepare, monkeypatch,
 def test_merge_sorts_and_adds_whatever_the_width_of_the_ids(largest):
     random = np.random.default_rng(0)
     words = random.choice(random.integers(largest, size=4), (6, 5000)).astype(np.int32)
-    merged, destination = merge([Counts(words, np.full((1, 5000), 2**32 + 1))])
-    distinct, inverse, repeats = np.unique(words, axis=1, return_inverse=True, return_counts=True)
+    merged = Counts.merged([Counts(words, np.full((1, 5000), 2**32 + 1))])
+    distinct, repeats = np.unique(words, axis=1, return_counts=True)
     assert np.array_equal(merged.words, distinct)
-    assert np.array_equal(destination, inverse)
     assert np.array_equal(merged.raw, repeats * (2**32 + 1))
 
 
