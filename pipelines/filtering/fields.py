@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramloom.arrays import Array, Ragged, read_only, to_numpy
-from gramloom.jit import kernel
+from gramloom.jit import kernel, step
 
 Name = TypeVar("Name")
 Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
@@ -113,10 +113,9 @@ def _long_keys(offsets: Array, data: Array, least: int) -> Array:
         byte = data[at]
         if byte == _QUOTE:
             start = at = at + 1
-            while at < stop and data[np.uint64(at)] != _QUOTE:
-                if data[np.uint64(at)] == _BACKSLASH:
-                    at += 1
-                at += 1
+            at = _next_special(data, at, stop)
+            while at < stop and data[at] == _BACKSLASH:
+                at = _next_special(data, at + 2, stop)
             end = at
         elif byte == _OPEN:
             depth += 1
@@ -127,3 +126,11 @@ def _long_keys(offsets: Array, data: Array, least: int) -> Array:
             found.append(end)
         at += 1
     return np.array(found, np.int64)
+
+
+@step
+def _next_special(data: Array, at: int, stop: int) -> int:
+    """The next quote or backslash."""
+    while at < stop and data[np.uint64(at)] != _QUOTE and data[np.uint64(at)] != _BACKSLASH:
+        at += 1
+    return at

@@ -11,17 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from gramloom.arrays import Array, offsets_of
-from gramloom.language.framing import PieceFramer, frame
+from gramloom.arrays import Array, to_numpy
+from gramloom.jit import kernel
+from gramloom.language.framing import Framed, PieceFramer, frame
 from gramloom.language.model import LanguageModel
 from gramloom.pipelines.filtering.loops import repeated_tokens
 from gramloom.pipelines.filtering.models import ModelAddress
-from gramloom.reading.columns import decoded_sizes, in_slices
+from gramloom.reading.columns import in_slices
 from gramloom.reading.pieces import Records, in_pieces
 from gramloom.schemas.filtering import DIFFERENCE, PERPLEXITY, Reason
 from gramloom.schemas.settings.filtering import RankSettings
-from gramloom.schemas.tables import UNKNOWN
+from gramloom.schemas.tables import END, UNKNOWN
 from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.text.tokenizer import Tokenizer
 
@@ -102,25 +104,62 @@ def _sums(models: Sequence[LanguageModel], texts: pa.Array) -> Array:
     framers = [PieceFramer(model.lexicon, model.history) for model in models]
     for part in in_pieces(_slices(texts), _SLICE_BYTES, models[0].tokenizer.breaks):
         rows = sums[part.numbers[0] : part.numbers[-1] + 1]
-        tokens = models[0].tokenizer.encode(part.texts)
-        rows[:, _TOKENS] += np.diff(tokens.offsets)
-        rows[:, _REPEATED] += repeated_tokens(tokens)
-        for number, (model, framer) in enumerate(zip(models, framers, strict=True)):
-            if number and not _cut_alike(model.tokenizer, models[0].tokenizer):
-                tokens = model.tokenizer.encode(part.texts)
-            if part.continues or part.open_ended:
-                text = framer.frame(tokens, continues=part.continues, open_ended=part.open_ended)
-            else:
-                text = frame(tokens, model.lexicon)
-            if not len(text.predicted):  # A blank piece.
-                continue
-            logs, _ = model.log10_probabilities(text)
-            rows[:, _LOG10 + number] += np.add.reduceat(logs, text.offsets[:-1], dtype=np.float64)
-            if not number:
-                unknown = text.ids.take(text.predicted) == UNKNOWN
-                rows[:, _UNKNOWN] += np.diff(offsets_of(unknown)[text.offsets])
-                rows[:, _PREDICTIONS] += np.diff(text.offsets)
+        framed = _framed(models, framers, part)
+        for column, (model, text) in enumerate(zip(models, framed, strict=True), _LOG10):
+            if len(text.predicted):  # A piece may be blank.
+                logs, _ = model.log10_probabilities(text)
+                rows[:, column] += np.add.reduceat(logs, text.offsets[:-1], dtype=np.float64)
+        text = framed[0]
+        words, offsets, unknown = _without_ends(
+            text.ids, text.spellings, text.predicted, text.offsets
+        )
+        rows[:, _TOKENS] += np.diff(offsets)
+        rows[:, _REPEATED] += repeated_tokens(words, offsets, _sizes(part.texts))
+        rows[:, _UNKNOWN] += unknown
+        rows[:, _PREDICTIONS] += np.diff(text.offsets)
     return sums
+
+
+def _framed(
+    models: Sequence[LanguageModel], framers: Sequence[PieceFramer], part: Records
+) -> list[Framed]:
+    """For each model. Tokenizing is done once for both, if it is dear and they do it alike."""
+    if part.continues or part.open_ended:
+        borders = {"continues": part.continues, "open_ended": part.open_ended}
+        return [
+            framer.frame(model.tokenizer.encode(part.texts), **borders)
+            for model, framer in zip(models, framers, strict=True)
+        ]
+    first, last = models[0].tokenizer, models[-1].tokenizer
+    if first.plain_split or first.spec != last.spec or list(first.phrases) != list(last.phrases):
+        return [model.frame(part.texts) for model in models]
+    tokens = first.encode(part.texts)
+    return [frame(tokens, model.lexicon) for model in models]
+
+
+@kernel
+def _without_ends(
+    ids: Array, spellings: Array, predicted: Array, offsets: Array
+) -> tuple[Array, Array, Array]:
+    """The spellings of the predicted tokens but `</s>`, their offsets, and each text's unknown ones."""
+    words, count = np.empty(len(predicted), np.uint64), 0
+    bounds, unknown = np.zeros(len(offsets), np.int64), np.zeros(len(offsets) - 1, np.int64)
+    for text in range(len(unknown)):
+        found = 0
+        for position in predicted[offsets[text] : offsets[text + 1]]:
+            id_ = ids[np.uint64(position)]
+            if id_ != END:
+                words[np.uint64(count)] = spellings[np.uint64(position)]
+                count += 1
+            found += id_ == UNKNOWN
+        bounds[text + 1], unknown[text] = count, found
+    return words, bounds, unknown
+
+
+def _sizes(texts: pa.Array) -> Array:
+    if pa.types.is_list(texts.type):
+        texts = pc.binary_join(texts, " ")
+    return to_numpy(pc.binary_length(texts).fill_null(0))
 
 
 def _slices(texts: pa.Array) -> Iterator[Records]:
@@ -132,15 +171,11 @@ def _slices(texts: pa.Array) -> Iterator[Records]:
         start += len(rows)
 
 
-def _cut_alike(first: Tokenizer, second: Tokenizer) -> bool:
-    return first.spec == second.spec and list(first.phrases) == list(second.phrases)
-
-
 def _words(tokenizer: Tokenizer, texts: pa.Array, tokens: Array, wanted: int) -> Array:
     """How many words each text has, or at least `wanted`. One word is many characters or pieces."""
     if tokenizer.spec.name not in _UNITS_BELOW_WORDS or pa.types.is_list(texts.type):
         return tokens
-    (short,) = np.nonzero(decoded_sizes(texts) <= _LONG_WORD_BYTES * wanted)
+    (short,) = np.nonzero(_sizes(texts) <= _LONG_WORD_BYTES * wanted)
     words = tokens.copy()
     words[short] = np.diff(Tokenizer(TokenizerSpec(name="auto")).encode(texts.take(short)).offsets)
     return words

@@ -5,47 +5,40 @@ extended both ways. Its length is judged in bytes, so that words, pieces and cha
 """
 
 import numpy as np
-import pyarrow.compute as pc
 
-from gramloom.arrays import Array, read_only, to_numpy
+from gramloom.arrays import Array
 from gramloom.jit import kernel, step
-from gramloom.text.hashing import hash_strings
-from gramloom.text.tokens import Tokens
 
 _TABLE_BITS = 15
-_LONG_PASSAGE_BYTES = 24  # About five English words. Sound prose repeats shorter phrases freely.
-
-
-def repeated_tokens(tokens: Tokens) -> Array:
-    """For each text, how many of its tokens copy an earlier passage of the same text."""
-    # Hashes of the spellings, since ids depend on the batch, and so would the table's collisions.
-    hashes = hash_strings(tokens.dictionary)
-    sizes = to_numpy(pc.binary_length(tokens.dictionary)).astype(np.int32)
-    return _repeated(read_only(tokens.ids), tokens.offsets.astype(np.int64), hashes, sizes)
+_LONG_PASSAGE_BYTES = 32  # Five or six English words. Sound prose repeats shorter phrases freely.
 
 
 @kernel
-def _repeated(ids: Array, offsets: Array, hashes: Array, sizes: Array) -> Array:
-    repeated = np.zeros(len(offsets) - 1, np.int64)
+def repeated_tokens(tokens: Array, offsets: Array, sizes: Array) -> Array:
+    """For each text, how many of its tokens copy an earlier passage of the same text.
+
+    `tokens` are hashes of their spellings, and `sizes` are the texts' bytes.
+    """
+    repeated = np.zeros(len(sizes), np.int64)
     latest = np.zeros(1 << _TABLE_BITS, np.int32)  # By a pair's hash: where it last ended.
-    for text in range(len(repeated)):
+    for text in range(len(sizes)):
         start, stop = offsets[text], offsets[text + 1]
-        if stop - start == 2 and ids[start] == ids[start + 1]:  # Too short to hold a pair twice.
+        long_passage = _LONG_PASSAGE_BYTES * (stop - start) / max(sizes[text], 1)
+        if stop - start == 2 and tokens[start] == tokens[start + 1]:  # No pair can come twice.
             repeated[text] = 1
         counted, at = start, start + 1
         while at < stop:
-            slot = _slot(hashes[np.uint32(ids[at - 1])], hashes[np.uint32(ids[at])])
+            left, right = tokens[np.uint64(at - 1)], tokens[np.uint64(at)]
+            slot = _slot(left, right)
             earlier, latest[slot] = latest[slot], at
-            if earlier > start and ids[earlier] == ids[at] and ids[earlier - 1] == ids[at - 1]:
+            if earlier > start and tokens[earlier] == right and tokens[earlier - 1] == left:
                 distance, first, end = at - earlier, at, at + 1
-                while (
-                    first > max(counted, start + distance)
-                    and ids[first - 1] == ids[first - 1 - distance]
-                ):
+                earliest = max(counted, start + distance)
+                while first > earliest and tokens[first - 1] == tokens[first - 1 - distance]:
                     first -= 1
-                while end < stop and ids[end] == ids[end - distance]:
+                while end < stop and tokens[end] == tokens[end - distance]:
                     end += 1
-                if _is_copy(ids, sizes, first, end, distance):
+                if _is_copy(end - first, distance, long_passage):
                     repeated[text] += end - first
                     counted, at = end, end - 1
             at += 1
@@ -59,12 +52,8 @@ def _slot(left: np.uint64, right: np.uint64) -> np.uint64:
 
 
 @step
-def _is_copy(ids: Array, sizes: Array, first: int, end: int, distance: int) -> bool:
+def _is_copy(length: int, distance: int, long_passage: float) -> bool:
     """A match counts if it follows its original at once or nearly so, or else if it is long."""
-    length = end - first
     if length < 3:
         return length >= distance
-    size = 0
-    for at in range(first, end):
-        size += sizes[ids[at]]
-    return 3 * length >= 2 * distance or size >= _LONG_PASSAGE_BYTES
+    return 3 * length >= 2 * distance or length >= long_passage

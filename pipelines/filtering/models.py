@@ -1,5 +1,6 @@
 """Getting the driver's language models to the workers, which open them by their addresses."""
 
+import os
 import socket
 import threading
 from dataclasses import dataclass, field
@@ -11,10 +12,13 @@ from gramloom.schemas.errors import SettingsError, TransientError
 from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.settings.filtering import ScoreSettings
 from gramloom.schemas.settings.language import LanguageSettings
+from gramloom.schemas.tokenizer import BUILT_IN, TokenizerSpec
+from gramloom.storage.folders import open_folders
 from gramloom.storage.locations import Location, PathLike
 
 _MOST_KEPT_OPEN = 4
-_ONLY_FOR_THE_FIRST = {"mix", "mix_weight"}
+_TOKENIZING = {"tokenizer", "keep_case", "split_sentences"}
+_AT_WHITE_SPACE = ("whitespace", "ascii", "lmplz")  # They differ only on rare kinds of space.
 
 _opened: dict[str, LanguageModel] = {}
 _opening = threading.Lock()
@@ -56,55 +60,72 @@ class ModelAddress:
 
     def locations(self) -> list[Location]:
         """All that a worker must be able to read."""
-        named = [path for name in ("mix", "tune") for path in _listed(self.keywords.get(name))]
+        named = [*self.keywords.get("mix", ()), *self.keywords.get("tune", ())]
+        if _is_a_path(tokenizer := self.keywords.get("tokenizer")):
+            named.append(tokenizer)
         return [self.location, *map(Location.of, named)]
 
 
 def open_models(path: PathLike, settings: ScoreSettings) -> list[ModelAddress]:
-    """The model, and then that of `--against` if there is one."""
+    """The model, and then that of `--against` if there is one.
+
+    Of the settings, the second takes only those for cutting text, and only if it is an ARPA file.
+    Without those, an ARPA file on either side cuts text as the other side's dataset does.
+    """
     keywords = _language_keywords(settings)
-    models = [ModelAddress.of(path, keywords)]
-    if settings.against:
-        unused = _ONLY_FOR_THE_FIRST
-        if settings.smoothing != "add-k":  # Then `--tune` was for the mix.
-            unused = {*unused, "tune", *ReadSettings.model_fields}
-        shared = {name: keywords[name] for name in keywords.keys() - unused}
-        models.append(ModelAddress.of(settings.against, shared))
-        _require_comparable(*models)
+    if not settings.against:
+        return [ModelAddress.of(path, keywords)]
+    general, parts = Location.of(settings.against), [*map(Location.of, [path, *settings.mix])]
+    folders = [part for part in parts if not part.is_file()]
+    cutting = {name: keywords[name] for name in keywords.keys() & _TOKENIZING}
+    if not general.is_file():
+        if not (folders or cutting):
+            keywords["tokenizer"] = os.fspath(open_folders(general)[0])
+        cutting = {}
+    elif folders:
+        cutting = {"tokenizer": os.fspath(folders[0])}
+    models = [ModelAddress.of(path, keywords), ModelAddress.of(general, cutting)]
+    _require_comparable(*models)
     return models
 
 
 def _language_keywords(settings: ScoreSettings) -> dict[str, Any]:
     """With whole paths, since a worker has a folder of its own."""
-    names = settings.model_fields_set & LanguageSettings.model_fields.keys()
+    names = set(LanguageSettings.model_fields)
     if not settings.tune:
         names -= ReadSettings.model_fields.keys()
-    keywords = {name: getattr(settings, name) for name in names}
+    keywords = settings.model_dump(include=names, exclude_defaults=True)
     for name in keywords.keys() & {"mix", "tune"}:
-        whole = [Location.of(path).__fspath__() for path in _listed(keywords[name])]
-        keywords[name] = whole[0] if isinstance(keywords[name], str) else whole or keywords[name]
+        keywords[name] = [os.fspath(Location.of(path)) for path in keywords[name]]
+    if _is_a_path(settings.tokenizer) and (file := Location.of(keywords["tokenizer"])).exists():
+        keywords["tokenizer"] = os.fspath(file)
     return keywords
 
 
-def _listed(paths: Any) -> list[str]:
-    return [paths] if isinstance(paths, str) else list(paths or ())
+def _is_a_path(tokenizer: Any) -> bool:
+    return tokenizer is not None and tokenizer not in BUILT_IN
 
 
 def _require_comparable(first: ModelAddress, general: ModelAddress) -> None:
-    """A tokenizer that drops punctuation or case has less to predict than one that keeps them."""
     if first.fingerprint == general.fingerprint:
         raise SettingsError("--against names the first model again; it takes one of general text")
-    ours, theirs = first.open().tokenizer.spec, general.open().tokenizer.spec
-    for setting, flag in (
-        ("name", "--tokenizer"),
-        ("keep_case", "--keep-case"),
-        ("split_sentences", "--split-sentences"),
-    ):
-        if getattr(ours, setting) != getattr(theirs, setting):
+    ours, theirs = (_what_is_predicted(each.open().tokenizer.spec) for each in (first, general))
+    for flag in ours:
+        if ours[flag] != theirs[flag]:
             raise SettingsError(
                 f"{first.location} and {general.location} cut text differently, so their scores "
                 f"cannot be compared; make both with the same {flag}"
             )
+
+
+def _what_is_predicted(spec: TokenizerSpec) -> dict[str, object]:
+    """By flag. A tokenizer that drops punctuation or case has less to predict."""
+    name = "whitespace" if spec.name in _AT_WHITE_SPACE else spec.name
+    return {
+        "--tokenizer": (name, spec.file and spec.file.checksum),
+        "--keep-case": spec.keep_case or name == "whitespace",
+        "--split-sentences": spec.split_sentences,
+    }
 
 
 def _keep_open(model: LanguageModel) -> None:

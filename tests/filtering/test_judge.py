@@ -3,11 +3,13 @@
 import math
 import random
 
+import kenlm
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import gramloom
+from gramloom.arrays import offsets_of
 from gramloom.pipelines.filtering import judge as judging
 from gramloom.pipelines.filtering.choosing import share_of
 from gramloom.pipelines.filtering.judge import Judge
@@ -16,8 +18,7 @@ from gramloom.pipelines.filtering.models import open_models
 from gramloom.pipelines.filtering.ranking import at_positions, find_cutoff
 from gramloom.schemas.filtering import Reason
 from gramloom.schemas.settings.filtering import ScoreSettings
-from gramloom.schemas.tokenizer import TokenizerSpec
-from gramloom.text.tokenizer import Tokenizer
+from gramloom.text.hashing import hash_strings
 from tests.filtering.texts import dirty, sentences
 
 FOX = "the quick brown fox jumps over the lazy dog and runs far away into the dark forest"
@@ -30,8 +31,10 @@ def judge(model, texts, **settings):
 
 
 def repeated(texts):
-    tokens = Tokenizer(TokenizerSpec(name="whitespace")).encode(pa.array(texts))
-    return repeated_tokens(tokens).tolist()
+    words = [text.split() for text in texts]
+    hashes = hash_strings(pa.array([word for text in words for word in text], pa.string()))
+    sizes = pa.array([len(text.encode()) for text in texts], pa.int32()).to_numpy()
+    return repeated_tokens(hashes, offsets_of(list(map(len, words))), sizes).tolist()
 
 
 def test_copies_of_earlier_passages_are_counted():
@@ -103,11 +106,33 @@ def test_the_difference_is_moore_and_lewis(lm, general):
     assert judge(lm, texts, against=general).difference == pytest.approx(expected, rel=1e-5)
 
 
-def test_models_that_cannot_be_compared_are_refused(lm, prepare):
+def test_arpa_files_score_as_kenlm_scores_them_and_take_a_datasets_tokenizer(
+    lm, general, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GRAMLOOM_CACHE", str(tmp_path))
+    first, second = tmp_path / "first.arpa", tmp_path / "second.arpa"
+    gramloom.export(lm, first, format="arpa")
+    gramloom.export(general, second, format="arpa")
+    texts, peer = [LINE, f"{LINE} W1,"], kenlm.Model(str(first))
+    expected = [peer.perplexity(text) for text in texts]
+    assert judge(first, texts).perplexity == pytest.approx(expected, rel=1e-4)
+    expected = pytest.approx(judge(lm, texts, against=general).difference, abs=1e-4)
+    assert judge(lm, texts, against=second).difference == expected
+    assert judge(first, texts, against=general).difference == expected
+    assert judge(first, texts, against=second, tokenizer="auto").difference == expected
+
+
+def test_a_word_is_one_word_however_many_units_it_has(lm, prepare):
+    letters = prepare(FOX, tokenizer="characters", order=1)
+    reasons = judge(letters, ["quick", "a fox", FOX, FOX * 2]).reason.tolist()
+    assert reasons == [Reason.TOO_SHORT, Reason.NONE, Reason.NONE, Reason.LOOPING]
+    with pytest.raises(gramloom.SettingsError, match="cut text differently"):
+        judge(lm, [LINE], against=letters)
+
+
+def test_a_model_is_not_its_own_general_model(lm):
     with pytest.raises(gramloom.SettingsError, match="names the first model again"):
         judge(lm, [LINE], against=lm)
-    with pytest.raises(gramloom.SettingsError, match="cut text differently"):
-        judge(lm, [LINE], against=prepare(LINE, order=1, tokenizer="whitespace"))
 
 
 @pytest.mark.parametrize("seed", range(6))
