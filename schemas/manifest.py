@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from gramloom.schemas.errors import InputError
+from gramloom.schemas.evidence import Evidence
 from gramloom.schemas.filtering import RECORD_SUFFIX, FilterReport
 from gramloom.schemas.record import Record, digest
 from gramloom.schemas.recorded import Recorded, distinctive
@@ -245,6 +246,8 @@ class ModelManifest(Manifest):
     empty_documents: int  # They have no trained word, and their vectors are zero.
     device: str
     epochs: list[Epoch]
+    items: str | None = None  # The fingerprint of what was read from `--items`.
+    evidence: Evidence | None = None  # For a model of events that had groups to hold out.
 
     @cached_property
     def settings(self) -> TrainSettings:
@@ -255,7 +258,7 @@ class ModelManifest(Manifest):
         return Recorded(self.dataset_values, ()).as_settings(PrepareSettings)
 
     def recipe(self) -> Recipe:
-        return Recipe(self.recorded, {"dataset": self.dataset, "warm_start": self.warm_start})
+        return Recipe(self.recorded, _model_sources(self.dataset, self.warm_start, self.items))
 
 
 class CorpusManifest(Manifest):
@@ -283,10 +286,20 @@ class Fingerprinted(Protocol):
 
 
 def model_recipe(
-    settings: TrainSettings, dataset: Manifest, warm_start: Fingerprinted | None
+    settings: TrainSettings,
+    dataset: Manifest,
+    warm_start: Fingerprinted | None,
+    items: Fingerprinted | None = None,
 ) -> Recipe:
-    start = warm_start.fingerprint() if warm_start else None
-    return Recipe(Recorded.of(settings), {"dataset": dataset.fingerprint(), "warm_start": start})
+    others = (source.fingerprint() if source else None for source in (warm_start, items))
+    return Recipe(Recorded.of(settings), _model_sources(dataset.fingerprint(), *others))
+
+
+def _model_sources(dataset: str, start: str | None, items: str | None) -> dict[str, str | None]:
+    sources = {"dataset": dataset, "warm_start": start}
+    if items:  # Left out otherwise, so that the digests of older checkpoints stand.
+        sources["items"] = items
+    return sources
 
 
 def by_table(shards: Iterable[Shard]) -> dict[str, list[Shard]]:

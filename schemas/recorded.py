@@ -44,6 +44,8 @@ FIRST_DEFAULTS: Mapping[str, Any] = {
 
 ADDED: Mapping[str, Any] = {
     "subwords": None,
+    "item_label": None,
+    "item_features": [],
     "keep_case": False,
     "lists": "auto",
     "csv_escape": "quote",

@@ -77,6 +77,18 @@ EMBEDDINGS = Table(
     packed=False,
 )
 SUBWORDS = Table("weights/subwords", _schema(bucket=pa.int32(), row=pa.int32()))
+LABELS = Table("labels", pa.schema({"label": pa.string()}))
+"""Row for row with `embeddings`, as are the next two."""
+POPULARITY = Table(
+    "popularity",
+    _schema(count=pa.float32(), recent_counts=VECTOR, log_group_size=pa.float32()),
+    packed=False,
+)
+COOCCURRENCES = Table(
+    "cooccurrences",
+    _schema(partners=IDS, count=VECTOR, weight=VECTOR, recent_count=VECTOR, recent_weight=VECTOR),
+    packed=False,
+)
 DOCUMENT_VECTORS = Table("documents", _schema(document_id=pa.string(), vector=VECTOR), packed=False)
 
 
@@ -94,6 +106,9 @@ INFERRED = pa.schema(
 def weights(name: str) -> Table:
     """A matrix that a model needs only to be trained further or to predict."""
     return Table(f"weights/{name}", _schema(vector=VECTOR), packed=False)
+
+
+RANKER = weights("ranker")
 
 
 def word_columns(length: int) -> list[str]:

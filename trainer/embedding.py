@@ -5,20 +5,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from gramloom.arrays import Array
+from gramloom.items.catalog import Catalog
 from gramloom.jit import kernel
 from gramloom.schemas import tables
 from gramloom.schemas.manifest import Shard
 from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.tables import FIRST_WORD
+from gramloom.storage.folders import Folder
 from gramloom.storage.locations import Location
+from gramloom.storage.shards import write_table
 from gramloom.threads import map_ahead
 from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.cpu.copies import spare_rows
 from gramloom.trainer.cpu.kernel import Weights
 from gramloom.trainer.cpu.simd import load, store
 from gramloom.trainer.devices import open_device
+from gramloom.trainer.features import FeatureBags
 from gramloom.trainer.frozen import FrozenSteps, keeping_every_word
 from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import Objective
@@ -37,23 +42,35 @@ class EmbeddingLearner:
         corpus: TrainingCorpus,
         settings: TrainSettings,
         previous: Start | None,
+        catalog: Catalog | None = None,
+        part: TrainingCorpus | None = None,
     ) -> None:
-        self._corpus, self._settings = corpus, settings
+        """With `part`, it learns from that part of the corpus until it is turned to another."""
+        self._corpus, self._settings, self._device_type = corpus, settings, device_type
+        self._part, self._catalog = part or corpus, catalog
         self._objective = objective = Objective.of(settings, corpus.counts)
         extra_inputs = corpus.dataset.manifest.totals.documents if objective.documents else 0
-        self._subwords, bags = None, None
+        self._subwords, self.features, bags = None, None, None
         if settings.subwords:
             self._subwords = SubwordRows(corpus.trained_words, settings)
             extra_inputs, bags = self._subwords.extra_rows, self._subwords.bags
+        elif catalog and catalog.features:
+            self.features = FeatureBags(corpus, catalog)
+            extra_inputs, bags = self.features.extra_rows, self.features.bags
         spare = spare_rows(corpus, objective, settings)
         self.matrices = Matrices.zeros(settings.dim, corpus.rows, extra_inputs, spare, bags)
         self.matrices.randomize(settings.seed)
         self._document_starts = self.matrices.inputs[corpus.rows :, 0].copy()
-        self._warm_start = previous and WarmStart(previous, corpus.vocabulary, settings)
-        if self._warm_start:
-            self._warm_start.carry_over(self.matrices, self._subwords)
-        self.device = open_device(device_type, corpus, objective, self.matrices, settings)
+        self._warm_start = previous and self._start_from(previous)
+        self.device = open_device(device_type, self._part, objective, self.matrices, settings)
         self.device_name, self.empty_documents = self.device.name, 0
+
+    def turn_to(self, part: TrainingCorpus, settings: TrainSettings) -> None:
+        """Goes on with another part of the corpus, and the rate and epochs in `settings`."""
+        self.device.download()
+        del self.device  # A GPU may have no room for two.
+        self._part = part
+        self.device = open_device(self._device_type, part, self._objective, self.matrices, settings)
 
     def start(self) -> None:
         self.device.upload()
@@ -70,7 +87,7 @@ class EmbeddingLearner:
 
         A held-out document's own row is trained by this call, so it needs a new draw each time.
         """
-        corpus, objective = self._corpus, self._objective
+        corpus, objective = self._part, self._objective
         draw = epoch if objective.documents else 0
         triples = corpus.sampler.draw(corpus.held_out, draw, noise=objective.noise)
         if not len(triples.center):
@@ -78,11 +95,19 @@ class EmbeddingLearner:
         return self.device.assess(triples, rate_at(epoch + 0.5, self._settings)).mean_loss
 
     def uses_stored_triples(self, epoch: int) -> bool:
-        return self._corpus.is_stored(epoch)
+        return self._part.is_stored(epoch)
 
     def state(self) -> Sequence[Array]:
         self.device.download()
         return self.matrices.inputs, self.matrices.outputs
+
+    def word_weights(self) -> tuple[Array, Array]:
+        """The input and output vector of each trained word, as they are now."""
+        inputs, outputs = self.state()
+        if not self._objective.words:
+            self._stand_in_for_words(self._part)
+        words = self.matrices.bags.vectors(inputs) if self.matrices.bags else inputs
+        return np.array(words[FIRST_WORD : len(outputs)]), np.array(outputs[FIRST_WORD:])
 
     def write(self, root: Location) -> list[Shard]:
         (inputs, outputs), rows = self.state(), self._corpus.rows
@@ -90,16 +115,25 @@ class EmbeddingLearner:
         if self._objective.documents:
             self._catch_up(inputs[rows:, 0] == self._document_starts)
         if not self._objective.words:
-            self._stand_in_for_words()
+            self._stand_in_for_words(self._corpus)
+        named = self._corpus.trained_words
         if self._subwords:
             words, others = self._subwords.vectors(inputs, outputs)
+        elif self.features:
+            named = pa.concat_tables([named, self.features.untrained])
+            words = self.features.vectors(inputs)
+            outputs = np.pad(outputs, ((0, len(self.features.untrained)), (0, 0)))
+            others = [outputs]
         else:
             words, others = inputs[:rows], [inputs[rows:], outputs]
         if self._settings.adds_outputs:
             words += outputs
         if self._warm_start:
             self._warm_start.align(words, others)
-        shards = writer.write(tables.EMBEDDINGS, words[FIRST_WORD:], [self._corpus.trained_words])
+        shards = writer.write(tables.EMBEDDINGS, words[FIRST_WORD:], [named])
+        if self._catalog and self._catalog.labels is not None:
+            labels = self._catalog.labels.take(self._catalog.rows_of(named["token"]))
+            shards += write_table(root, tables.LABELS, tables.LABELS.of(labels))
         if self._subwords:
             shards += self._subwords.write(writer, inputs)
         shards += writer.write(tables.weights("outputs"), outputs)
@@ -107,6 +141,16 @@ class EmbeddingLearner:
             names = self._corpus.dataset.stream(tables.DOCUMENTS, ["document_id"])
             shards += writer.write(tables.DOCUMENT_VECTORS, inputs[rows:], names)
         return shards
+
+    def _start_from(self, previous: Start) -> WarmStart:
+        # Last night's model of events has learnt the groups that are held out tonight.
+        is_of_events = isinstance(previous, Folder) and previous.manifest.dataset_settings.events
+        would_leak = is_of_events and self._part is not self._corpus
+        start = WarmStart(previous, self._corpus.vocabulary, self._settings, align_only=would_leak)
+        start.carry_over(self.matrices, self._subwords)
+        if self.features and not would_leak:
+            self.features.spread(self.matrices.inputs)
+        return start
 
     def _catch_up(self, missed: Array) -> None:
         """Subsampling can pass over every word of a short document in every epoch."""
@@ -121,13 +165,11 @@ class EmbeddingLearner:
                 "%d documents have no trained word; their vectors are zero", self.empty_documents
             )
 
-    def _stand_in_for_words(self) -> None:
+    def _stand_in_for_words(self, corpus: TrainingCorpus) -> None:
         """PV-DBOW has no input words. A word gets the mean of its documents, less the mean of all."""
-        inputs, rows = self.matrices.inputs, self._corpus.rows
+        inputs, rows = self.matrices.inputs, corpus.rows
         inputs[:rows], uses = 0, np.zeros(rows, np.int64)
-        for triples in map_ahead(
-            partial(self._corpus.triples, epoch=0, noise=0), self._corpus.blocks
-        ):
+        for triples in map_ahead(partial(corpus.triples, epoch=0, noise=0), corpus.blocks):
             _add_rows(self.matrices.panels, triples.center, rows + triples.document, uses)
         centre = inputs[:rows].sum(axis=0) / max(uses.sum(), 1)
         inputs[:rows] /= np.maximum(uses, 1)[:, None]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gramloom.api.inputs import Inputs, Paths, Texts, corpus_of
+from gramloom.items.catalog import Catalog
 from gramloom.progress import shown_in_notebooks
 from gramloom.reading.inputs import Corpus
 from gramloom.schemas.errors import SettingsError, system_errors
@@ -11,7 +12,6 @@ from gramloom.schemas.manifest import (
     MANIFEST,
     DatasetManifest,
     dataset_recipe,
-    model_recipe,
 )
 from gramloom.schemas.redaction import hide_credentials
 from gramloom.schemas.settings import PrepareSettings, RunSettings, TrainSettings
@@ -92,6 +92,7 @@ def run(
     preparing, training = both.only(PrepareSettings), both.only(TrainSettings)
     if root.is_file() or (root / MANIFEST).exists():
         raise SettingsError(f"{root} is a file, a dataset or a model; choose another --out")
+    Catalog.check(training, preparing.item_field)
     outputs = [root / "dataset", root / "model", root / WORK]
     with corpus_of(inputs, texts, outputs, preparing) as corpus, locked(root):
         dataset, model = finished_parts(root)
@@ -154,9 +155,9 @@ def _replace_run(
     """Builds a dataset and its model out of sight, and then moves both into `root`."""
     staged, training = staging(root), settings.only(TrainSettings)
     dataset = _prepare(corpus, staged / "dataset", settings.only(PrepareSettings), beam_options)
-    from gramloom.trainer.warm_start import identity_of, open_start
+    from gramloom.trainer.train import Sources
 
-    wanted = model_recipe(training, dataset.manifest, identity_of(open_start(training)))
+    wanted = Sources.open(dataset, training).recipe(training)
     if model and is_up_to_date(model, wanted, overwrite=training.overwrite):
         remove_output(staged / "model")  # The new dataset has the old one's content.
     else:

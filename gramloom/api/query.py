@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gramloom.api.inputs import Paths, find_files
+from gramloom.api.items import evaluate_events, is_model_of_events
 from gramloom.progress import shown_in_notebooks
 from gramloom.schemas.commands import (
     EvaluateSettings,
@@ -20,6 +21,7 @@ from gramloom.schemas.commands import (
     VectorFileSettings,
 )
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
+from gramloom.schemas.evidence import Evidence
 from gramloom.schemas.manifest import (
     DatasetManifest,
 )
@@ -146,9 +148,16 @@ def load(model: PathLike, url: str, *, run_id: str | None = None, **settings: An
 
 @takes(EvaluateSettings)
 @system_errors()
-def evaluate(model: PathLike | Embeddings, file: PathLike, **settings: Any) -> Evaluation:
-    """Scores a model on a file of rated word pairs, or of analogies."""
+def evaluate(
+    model: PathLike | Embeddings, file: PathLike, **settings: Any
+) -> Evaluation | Evidence:
+    """Scores a model on a file of rated word pairs or of analogies, and returns an `Evaluation`.
+
+    A model of events is scored on a file, folder or glob of later events, and that returns `Evidence`.
+    """
     chosen = EvaluateSettings.parse(settings)
+    if not isinstance(model, Embeddings) and is_model_of_events(model):
+        return evaluate_events(model, [file], chosen)
     return evaluate_file(_embeddings(model, chosen), file, chosen)
 
 

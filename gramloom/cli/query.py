@@ -9,7 +9,7 @@ from gramloom.schemas.commands import EvaluateSettings, VectorFileSettings
 from gramloom.schemas.errors import InputError, SettingsError
 
 if TYPE_CHECKING:
-    from gramloom.vectors.embeddings import Neighbour, Neighbours
+    from gramloom.vectors.embeddings import Neighbours
     from gramloom.vectors.evaluation import Evaluation
 
 
@@ -34,7 +34,7 @@ def similar(
         raise SettingsError("name at least one word")
     answers = gramloom.similar(model, words, top, documents=documents, **keywords(settings))
     found = dict(zip(words, answers, strict=True))
-    lines: list[tuple[str, ...]] = [(word, *_cells(each)) for word in found for each in found[word]]
+    lines = [(word, *cells) for word in found for cells in _lines(found[word])]
     if len(words) == 1:
         lines = [cells[1:] for cells in lines]
     show(json, {word: _objects(found[word]) for word in found}, lines)
@@ -60,7 +60,7 @@ def analogy(
         top: How many answers.
     """
     found = gramloom.Embeddings.load(model, **keywords(settings)).analogy(a, b, c, top)
-    show(json, _objects(found), map(_cells, found))
+    show(json, _objects(found), _lines(found))
 
 
 def evaluate(
@@ -70,17 +70,23 @@ def evaluate(
     settings: Annotated[EvaluateSettings | None, Flags] = None,
     json: Json = False,
 ) -> None:
-    """Score a model on files of rated word pairs or of analogies.
+    """Score a model on rated word pairs or analogies, or a model of events on later events.
 
     Args:
         model: A model, the output of `run`, or a word2vec, GloVe or fastText file.
-        files: Lines of two words and a rating, or of four words.
+        files: Lines of two words and a rating, or of four words. Or, for a model of events, files like
+            those that it was made from, which are scored together.
     """
+    from gramloom.api.items import evaluate_events, is_model_of_events
     from gramloom.vectors.evaluation import evaluate as evaluate_file
 
     if not files:
-        raise SettingsError("name at least one file of word pairs or analogies")
+        raise SettingsError("name at least one file of word pairs, analogies or events")
     settings = settings or EvaluateSettings()
+    if is_model_of_events(model):
+        evidence = evaluate_events(model, files, settings)
+        show(json, evidence.model_dump(), evidence.lines())
+        return
     embeddings = gramloom.Embeddings.load(model, encoding=settings.encoding)
     results = [evaluate_file(embeddings, file, settings) for file in files]
     lines = (
@@ -121,13 +127,19 @@ def verify(path: str, /, *, json: Json = False) -> None:
     )
 
 
-def _cells(neighbour: "Neighbour") -> tuple[str, str]:
-    return neighbour.token, f"{neighbour.similarity:.4f}"
+def _lines(found: "Neighbours") -> list[tuple[str, ...]]:
+    lines: list[tuple[str, ...]] = [(each.token, f"{each.similarity:.4f}") for each in found]
+    if found.labels is None:
+        return lines
+    return [(*cells, label or "") for cells, label in zip(lines, found.labels, strict=True)]
 
 
 def _objects(found: "Neighbours") -> list[dict[str, Any]]:
     mark = {"composed": True} if found.composed else {}
-    return [each._asdict() | mark for each in found]
+    objects = [each._asdict() | mark for each in found]
+    if found.labels is None:
+        return objects
+    return [each | {"label": label} for each, label in zip(objects, found.labels, strict=True)]
 
 
 def _coverage(result: "Evaluation") -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gramloom.schemas.manifest import CorpusManifest, DatasetManifest, Manifest, ModelManifest
-from gramloom.schemas.tables import DOCUMENT_VECTORS
+from gramloom.schemas.tables import DOCUMENT_VECTORS, EMBEDDINGS
 from gramloom.storage.filter_summary import filter_summary
 from gramloom.storage.folders import Folder
 
@@ -44,13 +44,21 @@ def headline(folder: Folder[Manifest]) -> Iterator[str]:
             yield f"  fallback discounts (0.5, 1, 1.5) for order {', '.join(orders)}"
     elif isinstance(manifest, ModelManifest):
         settings = manifest.settings
-        vectors = f"{manifest.totals.trained_words:,} words"
+        trained, is_of_events = manifest.totals.trained_words, manifest.dataset_settings.events
+        vectors = f"{trained:,} {'items' if is_of_events else 'words'}"
+        if described := manifest.rows(EMBEDDINGS.name) - trained:
+            vectors += f" (and {described:,} more by their features alone)"
         if documents := manifest.rows(DOCUMENT_VECTORS.name):
             vectors += f" and {documents:,} documents"
         yield (
             f"model {folder.location}: {settings.model}, {vectors} of dimension {settings.dim}, "
             f"{manifest.epochs[-1].losses(settings)}"
         )
+        if manifest.evidence:
+            yield "  judged on the latest groups, before it learnt from them:"
+            yield from (f"  {line}" for line in manifest.evidence.lines())
+        elif is_of_events:
+            yield "  not judged: there are too few groups to hold some out"
 
 
 def describe(folder: Folder[Manifest]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from gramloom.arrays import Array, vector_column
 from gramloom.formats.vector_files import VectorFile
 from gramloom.schemas.commands import VectorFileSettings
 from gramloom.schemas.errors import InputError, SettingsError, system_errors
-from gramloom.schemas.tables import VECTOR
+from gramloom.schemas.tables import LABELS, VECTOR
 from gramloom.schemas.tokenizer import TokenizerSpec
 from gramloom.storage.folders import Model, open_model, vector_table
 from gramloom.storage.locations import PathLike
@@ -40,6 +40,7 @@ class Neighbours(list[Neighbour]):
     """The answer to one query, nearest first.
 
     `composed` says whether the query's vector was composed. `error` says why there is no answer.
+    `labels` has each neighbour's, if the model has labels.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Neighbours(list[Neighbour]):
     ) -> None:
         super().__init__(found)
         self.composed, self.error = composed, error
+        self.labels: list[str | None] | None = None
 
 
 class QueryVector(NamedTuple):
@@ -66,6 +68,7 @@ class Embeddings:
 
     A word is looked up as it is written, and failing that as the model's tokenizer would spell it.
     With `subwords`, a word that is still not found is composed from its character n-grams.
+    `labels[i]` is the name that `--item-label` gave `tokens[i]`.
     """
 
     def __init__(
@@ -76,8 +79,9 @@ class Embeddings:
         *,
         subwords: "SubwordVectors | Callable[[], SubwordVectors] | None" = None,
         documents: bool = False,
+        labels: Sequence[str | None] | None = None,
     ) -> None:
-        self.tokens = list(tokens)
+        self.tokens, self.labels = list(tokens), None if labels is None else list(labels)
         self.vectors = np.asarray(vectors, np.float32)
         if self.vectors.ndim != 2 or len(self.vectors) != len(self.tokens):
             raise InputError(
@@ -107,7 +111,8 @@ class Embeddings:
         if documents:
             return cls(tokens, vectors, documents=True)
         subwords = partial(_read_subwords, model) if model.manifest.settings.subwords else None
-        return cls(tokens, vectors, Tokenizer.of(model), subwords=subwords)
+        labels = model.read(LABELS)["label"].to_pylist() if model.shards(LABELS) else None
+        return cls(tokens, vectors, Tokenizer.of(model), subwords=subwords, labels=labels)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.vectors, dtype, copy=copy)
@@ -176,6 +181,9 @@ class Embeddings:
             raise self._unknown(word)
         return row
 
+    def label(self, token: str) -> str | None:
+        return self.labels[self.index(token)] if self.labels else None
+
     def compose(self, words: Sequence[str]) -> Array:
         """The mean of each word's character n-grams' rows; zero if the model has none of them."""
         if self._subwords is None or not words:
@@ -192,6 +200,8 @@ class Embeddings:
         """
         if (row := self._find(query)) is not None:
             return QueryVector(self.vectors[row], "stored", (self.tokens[row],))
+        if self.tokenizer.spec.name == "verbatim":  # An id is never cut into parts.
+            return QueryVector(self[query], "subwords", ())
         parts = [] if self._documents else self.tokenizer.tokenize(_encodable(query))
         if not parts:
             raise self._unknown(query)
@@ -246,11 +256,14 @@ class Embeddings:
         for spelling in self.tokenizer.spellings(word):
             if (row := self.rows.get(spelling)) is not None:
                 return row
-        if self.tokenizer.spec.name == "whitespace":  # `a1` and `A1` may be two products.
+        if self.tokenizer.spec.name in ("whitespace", "verbatim"):  # `a1` and `A1` may be two.
             return None
         return self.caseless_rows.get(caseless([word])[0])
 
     def _unknown(self, word: str) -> UnknownWordError:
+        if self.labels and word in self.labels:
+            token = self.tokens[self.labels.index(word)]
+            return UnknownWordError(f"{word!r} is a label; ask by its id, {token!r}")
         known = self.tokens[:_WORDS_SEARCHED_FOR_SPELLINGS]
         close = difflib.get_close_matches(word.lower(), known, cutoff=0.7)
         if (row := self.caseless_rows.get(caseless([word])[0])) is not None:
@@ -288,7 +301,7 @@ class Embeddings:
         for padded, rows in zip(excluded, own, strict=True):
             padded[: len(rows)] = rows
         found, cosines = nearest(self.unit_vectors, targets, excluded, top)
-        return [
+        answers = [
             Neighbours(
                 (
                     Neighbour(self.tokens[row], cosine)
@@ -299,6 +312,10 @@ class Embeddings:
             )
             for queries, *pairs in zip(asked, found.tolist(), cosines.tolist(), strict=True)
         ]
+        if self.labels:
+            for answer, rows in zip(answers, found.tolist(), strict=True):
+                answer.labels = [self.labels[row] for row in rows[: len(answer)]]
+        return answers
 
 
 def analogy_targets(unit_vectors: Array, questions: Array) -> Array:

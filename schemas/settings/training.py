@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     model_validator,
 )
@@ -21,6 +22,13 @@ def _length_range(text: str | None) -> str | None:
     if not found or int(found[1]) > int(found[2] or found[1]):
         raise ValueError("write the shortest and the longest length, as in 3-6")
     return f"{found[1]}-{found[2] or found[1]}"
+
+
+def comma_separated(value: object) -> object:
+    """`a,b` is as good as a list. A column's name may have spaces in it."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    names = (name.strip() for part in parts for name in str(part).split(","))
+    return [name for name in dict.fromkeys(names) if name]
 
 
 class TrainSettings(SharedSettings):
@@ -49,6 +57,20 @@ class TrainSettings(SharedSettings):
         None,
         description="Lengths of the character n-grams that make up each word's vector, as in "
         "fastText: `3-6`, or `1-2` for Chinese. Unseen words then have vectors too.",
+    )
+    items: FilePath = Field(
+        None,
+        exclude=True,
+        description="A table with a row for each item, in any format that has columns. Its ids are "
+        "in the column that `--item-field` names, or else in the first.",
+    )
+    item_label: str | None = Field(
+        None, description="The column of `--items` with the name to show beside each id."
+    )
+    item_features: Annotated[tuple[str, ...], BeforeValidator(comma_separated)] = Field(
+        (),
+        description="Columns of `--items`, as in `category,brand`, whose values help to make up "
+        "each item's vector. Items with no event then have vectors too.",
     )
     history: int = Field(4, ge=1, le=32, description="Words that the `nnlm` looks back at.")
     hidden: int = Field(200, ge=1, le=8192, description="Width of the `nnlm`'s tanh layer.")
@@ -94,6 +116,10 @@ class TrainSettings(SharedSettings):
     def _the_model_takes_its_settings(self) -> Self:
         if self.subwords and self.model not in ("skipgram", "cbow"):
             raise ValueError("--subwords is for --model skipgram or --model cbow")
+        if self.item_features and (self.subwords or self.model not in ("skipgram", "cbow")):
+            raise ValueError(
+                "--item-features is for --model skipgram or --model cbow, without --subwords"
+            )
         if self.model == "nnlm" and (self.loss != "softmax" or self.warm_start):
             raise ValueError("--model nnlm takes only --loss softmax, and no --warm-start")
         return self

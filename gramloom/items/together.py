@@ -1,0 +1,115 @@
+"""Which items come with an item, by a model of events: counts and vectors propose, a ranker decides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gramloom.arrays import Array
+from gramloom.items.counts import PARTNERS, PartnersOf, Popularity, stored_partners
+from gramloom.items.prediction import Prediction
+from gramloom.items.ranker import Ranker, log_total
+from gramloom.items.top import Best
+from gramloom.schemas.tables import RANKER
+from gramloom.storage.folders import Model
+from gramloom.threads import map_ahead
+
+SIGNALS = 18
+PROPOSED = 32
+"""The vectors' best answers, which are candidates beside the item's partners."""
+
+# A rare item's output vector says little, so only its counts propose it. That shortens the search.
+_LEAST_COUNT, _FEWEST_PROPOSABLE = 5, 5_000
+# In the plain blend, the vectors count for this many events, and give this share to the candidates.
+_PRIOR_EVENTS, _PRIOR_SHARE = 100, 0.25
+# Added to each measure before its logarithm: a part of what one group adds.
+_MEASURE_FLOORS = np.array([0.3, 0.03, 0.3, 0.03], np.float32)
+_CANDIDATES_AT_A_TIME = 1 << 14
+
+
+class Candidates(NamedTuple):
+    """Of `items`: their partners, and then the proposals. -1 stands for none, or for a repeat."""
+
+    items: Array
+    found: Array
+    signals: Array
+    proposed: Array  # The vectors' answers as they gave them.
+
+
+@dataclass(frozen=True)
+class Together:
+    prediction: Prediction
+    popularity: Popularity
+    partners_of: PartnersOf
+    ranker: Ranker
+
+    @classmethod
+    def of(cls, model: Model, shards_kept: int | None = 2) -> "Together":
+        partners, ranker = stored_partners(model, shards_kept), Ranker(model.matrix(RANKER))
+        return cls(Prediction.of(model), Popularity.of(model), partners, ranker)
+
+    def best(self, items: Array, top: int) -> Iterator[Best]:
+        """The likeliest next items after each of `items`, and their log probabilities."""
+        start = 0
+        for candidates in self.candidates(items, top):
+            yield Best(start, *self.ranked(candidates, top))
+            start += len(candidates.items)
+
+    def candidates(self, items: Array, top: int = PROPOSED) -> Iterator[Candidates]:
+        """In batches, and enough of them for `top` answers."""
+        top = max(top, PROPOSED)
+        step = max(1, _CANDIDATES_AT_A_TIME // (PARTNERS + top))
+        for batch in self.prediction.best(items, top, self._proposable):
+            asked = items[batch.start : batch.start + len(batch.found)]
+            known = self.partners_of(asked)
+            parts = (
+                (asked[rows], known.items[rows], known.measures[rows], batch.found[rows])
+                for rows in (slice(at, at + step) for at in range(0, len(asked), step))
+            )
+            yield from map_ahead(lambda part: self._describe(*part), parts)
+
+    def ranked(self, candidates: Candidates, top: int) -> tuple[Array, Array]:
+        """The best `top` of each item's candidates, ending in -1s, and their log probabilities."""
+        logits = np.where(candidates.found >= 0, self.ranker.logits(candidates.signals), -np.inf)
+        logits -= log_total(logits[:, : PARTNERS + PROPOSED])  # The same, whatever `top` is.
+        order = np.argsort(-logits, axis=1, kind="stable")[:, :top]
+        return np.take_along_axis(candidates.found, order, 1), np.take_along_axis(logits, order, 1)
+
+    @cached_property
+    def _proposable(self) -> Array:
+        counts = self.popularity.count
+        least = np.sort(counts)[-_FEWEST_PROPOSABLE:][0]
+        return counts >= min(least, _LEAST_COUNT)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _by_item(self) -> Array:
+        """Log popularity, three log trends, the size of its groups, and its vector's length."""
+        count, recent, log_group_size = self.popularity
+        trends = np.log((recent + 3) / (count[:, None] + 3))
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.prediction.inputs, self.prediction.inputs))
+        return np.column_stack([np.log(count + 3), trends, log_group_size, lengths + 1e-9])
+
+    def _describe(self, items: Array, partners: Array, known: Array, proposed: Array) -> Candidates:
+        is_repeat = (proposed[:, :, None] == partners[:, None, :]).any(axis=2)
+        found = np.concatenate([partners, np.where(is_repeat, -1, proposed)], axis=1)
+        measures = np.pad(known, ((0, 0), (0, proposed.shape[1]), (0, 0)))
+        inputs, outputs, bias = self.prediction
+        own, theirs = self._by_item[items, None], self._by_item[found]
+        forward = (outputs[found] @ inputs[items, :, None])[..., 0]
+        products = inputs[found] @ np.stack([outputs[items], inputs[items]], axis=2)
+
+        scores = np.where(found >= 0, forward + bias[found], -np.inf).clip(-60, 60)
+        total = np.log(np.exp(scores[:, : PARTNERS + PROPOSED]).sum(axis=1, keepdims=True))
+        prior = _PRIOR_EVENTS * _PRIOR_SHARE * np.exp(scores - total)
+        blend = (measures[..., 1] + prior) / (self.popularity.count[items, None] + _PRIOR_EVENTS)
+
+        signals = np.empty((*found.shape, SIGNALS), np.float32)
+        signals[..., 0] = np.log(blend + 1e-12) + theirs[..., 2] / 2
+        signals[..., 1:5] = np.log(measures + _MEASURE_FLOORS)
+        signals[..., 5], signals[..., 6] = forward, products[..., 0]
+        signals[..., 7] = products[..., 1] / (own[..., 5] * theirs[..., 5])  # The cosine.
+        signals[..., 8:13], signals[..., 13:16] = theirs[..., :5], own[..., [0, 2, 4]]
+        signals[..., 16], signals[..., 17] = total, scores.clip(min=-30) - total.clip(min=-30)
+        return Candidates(items, found, signals, proposed)
