@@ -13,6 +13,7 @@ from pydantic import BeforeValidator
 from pydantic.fields import FieldInfo
 
 from gramloom.schemas.settings import FilePath, Settings, listed
+from gramloom.schemas.settings.training import comma_separated
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -63,7 +64,7 @@ def _accepted_type(field: FieldInfo) -> Any:
     held = _plain(field.annotation)
     if get_args(FilePath)[1] in field.metadata:
         return str | os.PathLike[str] | None
-    if BeforeValidator(listed) in field.metadata:
+    if any(BeforeValidator(split) in field.metadata for split in (listed, comma_separated)):
         return Sequence[_plain(get_args(held)[0])] | str  # type: ignore[misc]
     return held
 

@@ -58,7 +58,7 @@ def _make(sources: Sources, asked: TrainSettings, space: Workspace) -> ModelMani
     if catalog:
         catalog.check_against(corpus.trained_words["token"])
     events = EventTraining(corpus, settings) if dataset.manifest.settings.events else None
-    learner = _learner(device_type, corpus, settings, sources, events and events.earlier)
+    learner = _learner(device_type, corpus, settings, sources, events.earlier if events else None)
     stored = [learner.uses_stored_triples(epoch) for epoch in range(settings.epoch_count)]
     corpus.check(sum(stored), not all(stored) or settings.model.startswith("pv"), settings.threads)
     checkpoints = Checkpoints(space.checkpoint, settings.checkpoint_every)

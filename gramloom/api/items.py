@@ -47,7 +47,7 @@ def neighbours(model: PathLike, out: PathLike | None = None, **settings: Any) ->
 def write_neighbours(model: PathLike, out: PathLike, settings: NeighbourFileSettings) -> int:
     """Returns the number of rows."""
     file, rows = Location.of(out), 0
-    if file.base_name.lower().endswith((".csv", ".tsv", ".txt", ".json", ".jsonl")):
+    if file.name.lower().endswith((".csv", ".tsv", ".txt", ".json", ".jsonl")):
         raise SettingsError(f"--out {file}: the table is written as Parquet; name a .parquet file")
     file.require_vacant(overwrite=settings.overwrite)
     batches, items = _batches(model, settings)
@@ -63,13 +63,14 @@ def write_neighbours(model: PathLike, out: PathLike, settings: NeighbourFileSett
     return rows
 
 
+@system_errors()
 @one_version
 def recommend(model: PathLike, items: Iterable[str | int], top: int = 10) -> list[Recommendation]:
     """The items likeliest to join a basket, or to follow a history that is given oldest first.
 
     To ask many times, keep a `Recommender.load(model)`.
     """
-    return Recommender.load(model).recommend(items, top)
+    return Recommender(open_model(model), shards_kept=1).recommend(items, top)
 
 
 @system_errors()

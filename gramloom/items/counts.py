@@ -30,7 +30,7 @@ MEASURES = tuple(COOCCURRENCES.schema.names[1:])
 class Popularity(NamedTuple):
     """By item. `recent_counts` has a column for each of several half-lives."""
 
-    count: Array
+    counts: Array
     recent_counts: Array
     log_group_size: Array  # The mean, over its events.
 
@@ -41,7 +41,7 @@ class Popularity(NamedTuple):
         return cls(to_numpy(rows["count"]), recent, to_numpy(rows["log_group_size"]))
 
     def to_arrow(self) -> pa.Table:
-        return POPULARITY.of(self.count, vector_column(self.recent_counts), self.log_group_size)
+        return POPULARITY.of(self.counts, vector_column(self.recent_counts), self.log_group_size)
 
 
 class Partners(NamedTuple):
@@ -76,10 +76,13 @@ PartnersOf = Callable[[Array], Partners]
 
 
 def stored_partners(model: Model, shards_kept: int | None) -> PartnersOf:
-    """Reads a shard when one of its items is asked for, and keeps the last `shards_kept`."""
+    """Reads a shard when one of its items is asked for. With `shards_kept` None, reads all now."""
     shards = model.shards(COOCCURRENCES)
     starts = offsets_of(np.array([shard.rows for shard in shards]))
     read = lru_cache(shards_kept)(partial(read_shard, model.location))
+    if shards_kept is None:
+        for shard in shards:
+            read(shard)
 
     def partners_of(items: Array) -> Partners:
         found, numbers = Partners.none(len(items)), starts.searchsorted(items, "right") - 1

@@ -12,7 +12,7 @@ from gramloom.items.ranker import Ranker
 from gramloom.items.together import SIGNALS, Together
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.evidence import Evidence, Quality
-from gramloom.schemas.tables import EMBEDDINGS, FIRST_WORD, HELD_OUT, VOCABULARY
+from gramloom.schemas.tables import EMBEDDINGS, FIRST_WORD, VOCABULARY
 from gramloom.storage.folders import Dataset, Model
 
 _TOP = BY_COUNT
@@ -43,7 +43,7 @@ def judge(together: Together, pairs: Pairs) -> Evidence | None:
     """None if there is no pair. One that begins with an item with no vector is a miss for all."""
     if not len(pairs.item):
         return None
-    counts = together.popularity.count
+    counts = together.popularity.counts
     # A rank is the number of answers that come before the right one.
     ranks = {name: np.full(len(pairs.item), _TOP) for name in _WAYS}
     by_item = pairs.item.argsort(kind="stable")
@@ -71,14 +71,13 @@ def judge(together: Together, pairs: Pairs) -> Evidence | None:
     return Evidence(top=_TOP, groups=int(group.max()) + 1, pairs=len(group), **qualities)
 
 
-def judge_dataset(model: Model, dataset: Dataset, *, held_out_only: bool = False) -> Evidence:
-    """Judges a finished model on a dataset of other events, or on that dataset's held-out groups."""
+def judge_dataset(model: Model, dataset: Dataset, documents: Array | None = None) -> Evidence:
+    """Judges a finished model on a dataset of other events, or on some of its `documents`."""
     known = contiguous(model.read(EMBEDDINGS, ["token"])["token"])
     tokens = dataset.read(VOCABULARY, ["token"])["token"][FIRST_WORD:]
     groups = Groups.of(dataset, to_numpy(pc.index_in(tokens, known).fill_null(-1)))
-    if held_out_only:
-        held_out = to_numpy(dataset.read(HELD_OUT, ["document"])["document"])
-        groups = groups.take(np.flatnonzero(np.isin(groups.documents, held_out)))
+    if documents is not None:
+        groups = groups.take(np.flatnonzero(np.isin(groups.documents, documents)))
     if (evidence := judge(Together.of(model), groups.pairs())) is None:
         raise InputError("no group of these events has two different items, so there is no test")
     return evidence

@@ -10,8 +10,8 @@ from gramloom.arrays import Array, contiguous
 from gramloom.items.prediction import Prediction
 from gramloom.items.together import Together
 from gramloom.items.top import Best, top_targets
+from gramloom.schemas.commands import Kind
 from gramloom.schemas.errors import SettingsError
-from gramloom.schemas.settings.items import Kind
 from gramloom.schemas.tables import EMBEDDINGS, LABELS
 from gramloom.storage.folders import Model
 from gramloom.vectors.nearest import unit_rows
@@ -71,7 +71,7 @@ def alike(vectors: Array, top: int) -> Iterator[Best]:
     """By cosine. A zero vector has no neighbours, and is nobody's."""
     unit = unit_rows(vectors)
     del vectors
-    is_zero = ~unit.any(axis=1)
+    is_zero = np.count_nonzero(unit, axis=1) == 0
     bias = np.where(is_zero, -np.inf, 0).astype(np.float32) if is_zero.any() else None
     for batch in top_targets(unit, unit, top, bias=bias, own=np.arange(len(unit))):
         batch.found[is_zero[batch.start : batch.start + len(batch.found)]] = -1

@@ -27,13 +27,13 @@ class Prediction(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> "Prediction":
+        from gramloom.text.subword_vectors import trained_inputs  # It is slow to import.
+
         manifest = model.manifest
         counts = to_numpy(model.read(tables.EMBEDDINGS, ["count"])["count"]).copy()
         counts[manifest.totals.trained_words :] = 0
         outputs = model.matrix(tables.weights("outputs"))[tables.FIRST_WORD :]
-        inputs = model.matrix(tables.EMBEDDINGS)
-        if manifest.settings.adds_outputs:
-            inputs = inputs - outputs
+        inputs = trained_inputs(model)
         return cls.of_weights(inputs, outputs, counts, manifest.settings, manifest.dataset_settings)
 
     @classmethod

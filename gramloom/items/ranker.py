@@ -67,7 +67,7 @@ class Ranker:
 
     def logits(self, signals: Array) -> Array:
         corrections, _ = _forward(self.weights, signals.reshape(-1, signals.shape[-1]))
-        return signals[..., 0] + corrections.reshape(signals.shape[:-1])  # type: ignore[no-any-return]
+        return signals[..., 0] + corrections.reshape(signals.shape[:-1])
 
 
 def log_total(logits: Array) -> Array:

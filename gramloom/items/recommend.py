@@ -18,7 +18,7 @@ from gramloom.text.tokenizer import Tokenizer
 log = logging.getLogger(__name__)
 
 _FEWEST_ANSWERS_OF_EACH = 64
-_HISTORY_DECAY = 0.25  # Each step back in a history multiplies an item's say by this.
+_HISTORY_DECAY = 2  # An item of a history counts as its distance from the end to minus this power.
 _UNKNOWN_ITEMS_SHOWN = 5
 
 
@@ -31,8 +31,9 @@ class Recommendation(NamedTuple):
 class Recommender:
     """A model held in memory, to answer many times."""
 
-    def __init__(self, model: Model) -> None:
-        self._predict, self._tokenizer = predictor_of(model, None), Tokenizer.of(model)
+    def __init__(self, model: Model, shards_kept: int | None = None) -> None:
+        """With `shards_kept`, counts are read as they are needed, and the folder must stay."""
+        self._predict, self._tokenizer = predictor_of(model, shards_kept), Tokenizer.of(model)
         self._tokens, self._labels = names_in(model)
         self._rows = {token: row for row, token in enumerate(self._tokens.to_pylist())}
         prepared = model.manifest.dataset_settings
@@ -52,11 +53,11 @@ class Recommender:
         a history, later items count more. Unknown items are left out with a warning.
         """
         top, rows = RecommendSettings.parse({"top": top}).top, self._known_rows(items)
-        weights = np.ones(len(rows))
-        if self._is_ordered:
-            weights = (_HISTORY_DECAY ** np.arange(len(rows))[::-1]).clip(min=1e-30)
         asked, which = np.unique(rows, return_inverse=True)
-        weights = np.bincount(which, weights) if self._is_ordered else np.ones(len(asked))
+        weights: Array = np.ones(len(asked))
+        if self._is_ordered:
+            steps_back = np.arange(len(rows))[::-1]
+            weights = np.bincount(which, (1.0 + steps_back) ** -_HISTORY_DECAY)
 
         batches = list(self._predict(asked, max(top + len(asked), _FEWEST_ANSWERS_OF_EACH)))
         found = np.concatenate([batch.found for batch in batches])

@@ -79,9 +79,9 @@ class Together:
 
     @cached_property
     def _proposable(self) -> Array:
-        counts = self.popularity.count
+        counts = self.popularity.counts
         least = np.sort(counts)[-_FEWEST_PROPOSABLE:][0]
-        return counts >= min(least, _LEAST_COUNT)  # type: ignore[no-any-return]
+        return counts >= min(least, _LEAST_COUNT)
 
     @cached_property
     def _by_item(self) -> Array:
@@ -103,7 +103,7 @@ class Together:
         scores = np.where(found >= 0, forward + bias[found], -np.inf).clip(-60, 60)
         total = np.log(np.exp(scores[:, : PARTNERS + PROPOSED]).sum(axis=1, keepdims=True))
         prior = _PRIOR_EVENTS * _PRIOR_SHARE * np.exp(scores - total)
-        blend = (measures[..., 1] + prior) / (self.popularity.count[items, None] + _PRIOR_EVENTS)
+        blend = (measures[..., 1] + prior) / (self.popularity.counts[items, None] + _PRIOR_EVENTS)
 
         signals = np.empty((*found.shape, SIGNALS), np.float32)
         signals[..., 0] = np.log(blend + 1e-12) + theirs[..., 2] / 2

@@ -103,7 +103,7 @@ class TrainSettings(SharedSettings):
     @property
     def adds_outputs(self) -> bool:
         """Whether a word's vector is its input row plus its output row, which helps only here."""
-        return (self.model, self.loss) == ("cbow", "negative")
+        return (self.model, self.loss) == ("cbow", "negative") and not self.subwords
 
     @property
     def subword_lengths(self) -> tuple[int, int] | None:

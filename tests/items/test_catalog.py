@@ -1,0 +1,103 @@
+"""`--items`: labels and features."""
+
+import json
+
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+
+import gramloom
+from gramloom import Embeddings, InputError, SettingsError
+from gramloom.items.catalog import Catalog
+from gramloom.schemas import tables
+from gramloom.schemas.settings import TrainSettings
+from tests.items.shop import AISLES, FIELDS, SOLD, TRAINING, aisle_of, baskets, catalog, rows, sku
+
+
+def read(path, item_field=None, **settings):
+    return Catalog.of(TrainSettings.parse({"items": path, **settings}), item_field)
+
+
+def test_an_item_that_was_never_sold_has_a_vector_like_its_aisles(shop):
+    vectors, stored = Embeddings.load(shop.model), shop.model.read(tables.EMBEDDINGS)
+    unsold = [sku(aisle, SOLD) for aisle in range(AISLES)]
+    assert vectors.tokens[AISLES * SOLD :] == unsold
+    assert stored["count"].to_pylist()[AISLES * SOLD :] == [0] * AISLES
+    assert stored["id"].to_pylist() == list(range(3, 3 + len(vectors)))
+    for token, found in zip(unsold, vectors.similar_batch(unsold), strict=True):
+        assert {aisle_of(each.token) for each in found} == {aisle_of(token)}
+
+
+def test_labels_show_in_answers(shop, cli):
+    (found,) = gramloom.similar(shop.model, ["00 1"], 12)
+    names = dict(zip(*catalog().select(["sku", "name"]).to_pydict().values(), strict=True))
+    assert found.labels == [names[token] for token, _ in found]
+    assert None in found.labels
+    lines = [line.split("\t") for line in cli("similar", shop.model, "00 1")[1].splitlines()]
+    assert [cells[2] for cells in lines] == [label or "" for label in found.labels[:10]]
+    objects = json.loads(cli("similar", shop.model, "00 1", "--json")[1])["00 1"]
+    assert [each["label"] for each in objects] == found.labels[:10]
+    with pytest.raises(InputError, match="is a label; ask by its id, '03 4'"):
+        gramloom.similar(shop.model, ["Thing 4 of 3"])
+
+
+def test_rare_items_and_a_warm_start_use_features_too(shop, products, tmp_path):
+    """The start has more vectors than it trained, and this log is too short to hold any out."""
+    log = rows([*baskets(90), [sku(3, SOLD)] * 2 + ["03 1"]])
+    described = {"items": products, "item_features": ["aisle"], "warm_start": shop.model}
+    run = gramloom.run(
+        log, tmp_path / "run", **FIELDS, **TRAINING, **described, min_count=2, epochs=1
+    )
+    vectors, before = Embeddings.load(run.model), Embeddings.load(shop.model)
+    counts = run.model.read(tables.EMBEDDINGS)["count"].to_pylist()
+    assert counts == sorted(counts, reverse=True)
+    assert len(vectors) == len(before)
+    rare = vectors.tokens[counts.index(1)]
+    assert aisle_of(vectors.similar(rare)[0].token) == aisle_of(rare)
+    assert vectors.unit_vectors[0] @ before.unit_vectors[before.index(vectors.tokens[0])] > 0.95
+
+
+def test_what_is_read_from_the_file_is_part_of_the_recipe(shop, tmp_path):
+    def train(table, name="items.csv"):
+        (pyarrow.csv.write_csv if name.endswith("csv") else pq.write_table)(table, tmp_path / name)
+        settings = {"items": tmp_path / name, "item_label": "name", "epochs": 1}
+        return gramloom.train(shop.dataset, tmp_path / "model", **TRAINING, **settings)
+
+    table = catalog().drop_columns("shelf tags")
+    first = train(table)
+    assert train(table.drop_columns("aisle"), "items.parquet").manifest == first.manifest
+    with pytest.raises(gramloom.GramloomError, match="its items changed"):
+        train(table[1:])
+
+
+def test_rows_become_labels_and_features(write, caplog):
+    path = write("items.csv", "code,name,colour,size\n007,Old,red,\n7,,red,red\n007,New,blue,\n")
+    found = read(path, item_label="name", item_features="colour, size,name")
+    assert (found.ids.to_pylist(), found.labels.to_pylist()) == (["007", "7"], ["New", None])
+    assert found.features.offsets.tolist() == [0, 2, 4]
+    assert len(set(found.features.values)) == 4  # A red colour is not a red size.
+    assert "1 rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "error", "message"),
+    [
+        ({"item_label": "title"}, InputError, "title"),
+        ({}, SettingsError, "needs"),
+        ({"item_label": "name", "items": None}, SettingsError, "name columns of"),
+        ({"item_label": "name", "items": "nowhere.csv"}, InputError, "nowhere.csv"),
+        ({"item_features": "aisle", "model": "pv-dm"}, SettingsError, "skipgram"),
+    ],
+)
+def test_mistakes_are_found_before_the_log_is_prepared(
+    products, tmp_path, settings, error, message
+):
+    with pytest.raises(error, match=message):
+        gramloom.run(rows(baskets(5)), tmp_path / "run", **FIELDS, **{"items": products} | settings)
+    assert not (tmp_path / "run" / "dataset").exists()
+
+
+def test_ids_that_match_nothing_are_an_error(shop, write, tmp_path):
+    path = write("items.csv", "name,code\nMug,03 4\n")
+    with pytest.raises(InputError, match="such as 'Mug', and none is among"):
+        gramloom.train(shop.dataset, tmp_path / "model", items=path, item_label="name")
