@@ -32,7 +32,7 @@ class Sources(NamedTuple):
 
     @classmethod
     def open(cls, dataset: Dataset, settings: TrainSettings) -> "Sources":
-        catalog = Catalog.of(settings, dataset.manifest.settings.item_field)
+        catalog = Catalog.of(settings, dataset.manifest.settings)
         return cls(dataset, open_start(settings), catalog)
 
     def recipe(self, settings: TrainSettings) -> Recipe:

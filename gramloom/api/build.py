@@ -92,7 +92,7 @@ def run(
     preparing, training = both.only(PrepareSettings), both.only(TrainSettings)
     if root.is_file() or (root / MANIFEST).exists():
         raise SettingsError(f"{root} is a file, a dataset or a model; choose another --out")
-    Catalog.check(training, preparing.item_field)
+    Catalog.check(training, preparing)
     outputs = [root / "dataset", root / "model", root / WORK]
     with corpus_of(inputs, texts, outputs, preparing) as corpus, locked(root):
         dataset, model = finished_parts(root)

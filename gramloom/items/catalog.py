@@ -12,10 +12,9 @@ import xxhash
 from gramloom.arrays import Array, Ragged, contiguous, offsets_of, ranges, to_numpy
 from gramloom.reading.inputs import find_inputs
 from gramloom.reading.reader import Reader
-from gramloom.reading.splits import LARGEST_SPLIT
 from gramloom.schemas.errors import InputError, SettingsError
-from gramloom.schemas.settings import ReadSettings, TrainSettings
-from gramloom.schemas.settings.reading import RowField, RowSettings
+from gramloom.schemas.settings import PrepareSettings, ReadSettings, TrainSettings
+from gramloom.schemas.settings.reading import LARGEST_SPLIT, RowField, RowSettings
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +29,14 @@ class Catalog:
     features: Ragged | None
 
     @classmethod
-    def check(cls, settings: TrainSettings, item_field: str | None) -> None:
+    def check(cls, settings: TrainSettings, log_settings: PrepareSettings) -> None:
         """Finds a wrong path or column at once, before a log is prepared."""
-        next(_read(settings, item_field), None)
+        next(_read(settings, log_settings), None)
 
     @classmethod
-    def of(cls, settings: TrainSettings, item_field: str | None) -> "Catalog | None":
+    def of(cls, settings: TrainSettings, log_settings: PrepareSettings) -> "Catalog | None":
         """The ids are in the column that is named as the log's, or else in the first."""
-        parts = list(_read(settings, item_field))
+        parts = list(_read(settings, log_settings))
         if settings.items is None:
             return None
         if not parts:
@@ -87,8 +86,8 @@ class Catalog:
             log.warning("%d of %d items have no row in %s", missing, len(tokens), self.path)
 
 
-def _read(settings: TrainSettings, item_field: str | None) -> Iterator[pa.Table]:
-    """The id, perhaps the label, and the features."""
+def _read(settings: TrainSettings, log_settings: PrepareSettings) -> Iterator[pa.Table]:
+    """The id, perhaps the label, and the features. The file has the log's encoding."""
     is_used = bool(settings.item_label or settings.item_features)
     if settings.items is None:
         if is_used:
@@ -97,17 +96,19 @@ def _read(settings: TrainSettings, item_field: str | None) -> Iterator[pa.Table]
     if not is_used:
         raise SettingsError("--items needs --item-label, --item-features or both")
     sources = find_inputs([settings.items], []).sources
-    names = Reader(ReadSettings(), LARGEST_SPLIT).column_names(sources[0])
+    written = log_settings.model_dump(include={"encoding", "csv_escape"})
+    item_field = log_settings.item_field
+    names = Reader(ReadSettings.parse(written), LARGEST_SPLIT).column_names(sources[0])
     if not names:
         raise InputError(f"--items {settings.items} has no columns")
-    fields = [RowField(item_field if item_field in names else names[0], "--items")]
+    fields = [RowField(item_field if item_field and item_field in names else names[0], "--items")]
     if settings.item_label:
         fields.append(RowField(settings.item_label, "--item-label", required=False))
     fields += [
         RowField(name, "--item-features", as_text=False, required=False)
         for name in settings.item_features
     ]
-    reader = Reader(RowSettings.parse({"fields": fields}), LARGEST_SPLIT)
+    reader = Reader(RowSettings.parse({**written, "fields": fields}), LARGEST_SPLIT)
     yield from (rows.columns for rows in reader.rows(sources) if len(rows.columns))
 
 

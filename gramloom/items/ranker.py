@@ -15,7 +15,8 @@ import numpy as np
 
 from gramloom.arrays import Array
 
-_HIDDEN, _STEPS, _BATCH, _RATE = 24, 300, 192, 0.02
+_HIDDEN, _BATCH, _RATE = 24, 192, 0.02
+_PAIRS_PER_STEP, _FEWEST_STEPS, _MOST_STEPS = 20, 10, 300
 # Times the squared weights, against the sum of the pairs' log likelihoods: a Gaussian prior.
 _PENALTY = 20.0
 
@@ -44,7 +45,8 @@ class Ranker:
         if not present.any():
             return cls.plain(signals.shape[2])
         random = np.random.default_rng(seed)
-        draws = random.choice(len(pairs), (_STEPS, min(_BATCH, len(pairs))), p=pairs / pairs.sum())
+        steps = int(np.clip(pairs.sum() // _PAIRS_PER_STEP, _FEWEST_STEPS, _MOST_STEPS))
+        draws = random.choice(len(pairs), (steps, min(_BATCH, len(pairs))), p=pairs / pairs.sum())
         sample = signals[draws[:16].ravel()][present[draws[:16].ravel()]]
         mean, spread = sample.mean(axis=0), sample.std(axis=0) + np.float32(0.1)
         standard = (signals - mean) / spread
@@ -58,7 +60,7 @@ class Ranker:
             gradient += np.float32(2 * _PENALTY / pairs.sum()) * weights
             momentum += 0.1 * (gradient - momentum)
             square += 0.01 * (gradient**2 - square)
-            rate = _RATE * (1 - number / _STEPS) * (1 - 0.99**number) ** 0.5 / (1 - 0.9**number)
+            rate = _RATE * (1 - number / steps) * (1 - 0.99**number) ** 0.5 / (1 - 0.9**number)
             weights -= rate * momentum / (np.sqrt(square) + 1e-8)
 
         weights[:-2] /= spread[:, None]  # So that it takes the signals as they are.
@@ -66,8 +68,8 @@ class Ranker:
         return cls(weights)
 
     def logits(self, signals: Array) -> Array:
-        corrections, _ = _forward(self.weights, signals.reshape(-1, signals.shape[-1]))
-        return signals[..., 0] + corrections.reshape(signals.shape[:-1])
+        logits: Array = signals[..., 0] + _forward(self.weights, signals)[0]
+        return logits
 
 
 def log_total(logits: Array) -> Array:
@@ -78,23 +80,28 @@ def log_total(logits: Array) -> Array:
 
 
 def _forward(weights: Array, signals: Array) -> tuple[Array, Array]:
-    """The correction for each row of `signals`, and the hidden units' values."""
+    """The correction for each candidate, and the hidden units' values.
+
+    Each item has a small product of its own. One large product would wake BLAS's threads, which
+    cost far more than they save here whenever the machine is busy.
+    """
     hidden = signals @ weights[:-2, :-1]
     hidden += weights[-2, :-1]
     np.maximum(hidden, 0, out=hidden)
-    return hidden @ weights[-1, :-1] + signals @ weights[:-2, -1] + weights[-2, -1], hidden
+    linear = signals @ weights[:-2, -1].copy() + weights[-2, -1]
+    return hidden @ weights[-1, :-1] + linear, hidden
 
 
 def _gradient(weights: Array, signals: Array, start: Array, wanted: Array) -> Array:
     """Of the mean cross-entropy between `wanted` and the chances that the weights give."""
-    flat = signals.reshape(-1, signals.shape[2])
-    corrections, hidden = _forward(weights, flat)
-    logits = start + corrections.reshape(start.shape)
-    errors = ((np.exp(logits - log_total(logits)) - wanted) / len(start)).ravel().astype(flat.dtype)
+    corrections, hidden = _forward(weights, signals)
+    logits = start + corrections
+    errors = ((np.exp(logits - log_total(logits)) - wanted) / len(start)).astype(signals.dtype)
+    rows = errors[:, None, :]  # [items, 1, candidates]
     gradient = np.zeros_like(weights)
-    gradient[-1, :-1] = errors @ hidden
-    gradient[:-2, -1], gradient[-2, -1] = errors @ flat, errors.sum()
-    is_active = np.sign(hidden, out=hidden)
-    gradient[:-2, :-1] = (flat * errors[:, None]).T @ is_active * weights[-1, :-1]
-    gradient[-2, :-1] = errors @ is_active * weights[-1, :-1]
+    gradient[-1, :-1] = (rows @ hidden).sum(axis=0)
+    gradient[:-2, -1], gradient[-2, -1] = (rows @ signals).sum(axis=0), errors.sum()
+    slopes = np.multiply(hidden > 0, errors[..., None], out=hidden)
+    gradient[:-2, :-1] = (signals.mT @ slopes).sum(axis=0) * weights[-1, :-1]
+    gradient[-2, :-1] = (np.ones_like(rows) @ slopes).sum(axis=0) * weights[-1, :-1]
     return gradient

@@ -29,6 +29,16 @@ _MEASURE_FLOORS = np.array([0.3, 0.03, 0.3, 0.03], np.float32)
 _CANDIDATES_AT_A_TIME = 1 << 14
 
 
+class _Proposals(NamedTuple):
+    """For the items that were asked for from position `start` on."""
+
+    start: int
+    items: Array
+    partners: Array
+    measures: Array
+    by_vectors: Array
+
+
 class Candidates(NamedTuple):
     """Of `items`: their partners, and then the proposals. -1 stands for none, or for a repeat."""
 
@@ -52,23 +62,15 @@ class Together:
 
     def best(self, items: Array, top: int) -> Iterator[Best]:
         """The likeliest next items after each of `items`, and their log probabilities."""
-        start = 0
-        for candidates in self.candidates(items, top):
-            yield Best(start, *self.ranked(candidates, top))
-            start += len(candidates.items)
 
-    def candidates(self, items: Array, top: int = PROPOSED) -> Iterator[Candidates]:
-        """In batches, and enough of them for `top` answers."""
-        top = max(top, PROPOSED)
-        step = max(1, _CANDIDATES_AT_A_TIME // (PARTNERS + top))
-        for batch in self.prediction.best(items, top, self._proposable):
-            asked = items[batch.start : batch.start + len(batch.found)]
-            known = self.partners_of(asked)
-            parts = (
-                (asked[rows], known.items[rows], known.measures[rows], batch.found[rows])
-                for rows in (slice(at, at + step) for at in range(0, len(asked), step))
-            )
-            yield from map_ahead(lambda part: self._describe(*part), parts)
+        def answer(part: _Proposals) -> Best:
+            return Best(part.start, *self.ranked(self._describe(part), top))
+
+        return map_ahead(answer, self._proposals(items, max(top, PROPOSED)))
+
+    def candidates(self, items: Array) -> Iterator[Candidates]:
+        """In batches."""
+        return map_ahead(self._describe, self._proposals(items, PROPOSED))
 
     def ranked(self, candidates: Candidates, top: int) -> tuple[Array, Array]:
         """The best `top` of each item's candidates, ending in -1s, and their log probabilities."""
@@ -91,7 +93,16 @@ class Together:
         lengths = np.sqrt(np.einsum("ij,ij->i", self.prediction.inputs, self.prediction.inputs))
         return np.column_stack([np.log(count + 3), trends, log_group_size, lengths + 1e-9])
 
-    def _describe(self, items: Array, partners: Array, known: Array, proposed: Array) -> Candidates:
+    def _proposals(self, items: Array, top: int) -> Iterator[_Proposals]:
+        step = max(1, _CANDIDATES_AT_A_TIME // (PARTNERS + top))
+        for batch in self.prediction.best(items, top, self._proposable):
+            asked = items[batch.start : batch.start + len(batch.found)]
+            columns = asked, *self.partners_of(asked), batch.found
+            for at in range(0, len(asked), step):
+                yield _Proposals(batch.start + at, *(each[at : at + step] for each in columns))
+
+    def _describe(self, part: _Proposals) -> Candidates:
+        _, items, partners, known, proposed = part
         is_repeat = (proposed[:, :, None] == partners[:, None, :]).any(axis=2)
         found = np.concatenate([partners, np.where(is_repeat, -1, proposed)], axis=1)
         measures = np.pad(known, ((0, 0), (0, proposed.shape[1]), (0, 0)))

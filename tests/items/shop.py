@@ -5,7 +5,7 @@ import random
 import pyarrow as pa
 
 FIELDS = {"group_field": "order", "item_field": "sku"}
-TRAINING = {"dim": 16, "threads": 1}
+TRAINING = {"dim": 24, "threads": 1}
 AISLES, SOLD = 12, 12
 
 

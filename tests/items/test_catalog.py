@@ -10,12 +10,14 @@ import gramloom
 from gramloom import Embeddings, InputError, SettingsError
 from gramloom.items.catalog import Catalog
 from gramloom.schemas import tables
-from gramloom.schemas.settings import TrainSettings
+from gramloom.schemas.settings import PrepareSettings, TrainSettings
 from tests.items.shop import AISLES, FIELDS, SOLD, TRAINING, aisle_of, baskets, catalog, rows, sku
 
 
-def read(path, item_field=None, **settings):
-    return Catalog.of(TrainSettings.parse({"items": path, **settings}), item_field)
+def read(path, **settings):
+    return Catalog.of(
+        TrainSettings.parse({"items": path, **settings}), PrepareSettings(encoding="latin-1")
+    )
 
 
 def test_an_item_that_was_never_sold_has_a_vector_like_its_aisles(shop):
@@ -33,9 +35,11 @@ def test_labels_show_in_answers(shop, cli):
     names = dict(zip(*catalog().select(["sku", "name"]).to_pydict().values(), strict=True))
     assert found.labels == [names[token] for token, _ in found]
     assert None in found.labels
-    lines = [line.split("\t") for line in cli("similar", shop.model, "00 1")[1].splitlines()]
+    lines = [
+        line.split("\t") for line in cli("similar", shop.model.location, "00 1").out.splitlines()
+    ]
     assert [cells[2] for cells in lines] == [label or "" for label in found.labels[:10]]
-    objects = json.loads(cli("similar", shop.model, "00 1", "--json")[1])["00 1"]
+    objects = json.loads(cli("similar", shop.model.location, "00 1", "--json").out)["00 1"]
     assert [each["label"] for each in objects] == found.labels[:10]
     with pytest.raises(InputError, match="is a label; ask by its id, '03 4'"):
         gramloom.similar(shop.model, ["Thing 4 of 3"])
@@ -71,9 +75,11 @@ def test_what_is_read_from_the_file_is_part_of_the_recipe(shop, tmp_path):
 
 
 def test_rows_become_labels_and_features(write, caplog):
-    path = write("items.csv", "code,name,colour,size\n007,Old,red,\n7,,red,red\n007,New,blue,\n")
+    path = write(
+        b"code,name,colour,size\n007,Old,red,\n7,,red,red\n007,Caf\xe9,blue,\n", "items.csv"
+    )
     found = read(path, item_label="name", item_features="colour, size,name")
-    assert (found.ids.to_pylist(), found.labels.to_pylist()) == (["007", "7"], ["New", None])
+    assert (found.ids.to_pylist(), found.labels.to_pylist()) == (["007", "7"], ["Café", None])
     assert found.features.offsets.tolist() == [0, 2, 4]
     assert len(set(found.features.values)) == 4  # A red colour is not a red size.
     assert "1 rows" in caplog.text
@@ -98,6 +104,6 @@ def test_mistakes_are_found_before_the_log_is_prepared(
 
 
 def test_ids_that_match_nothing_are_an_error(shop, write, tmp_path):
-    path = write("items.csv", "name,code\nMug,03 4\n")
+    path = write("name,code\nMug,03 4\n", "items.csv")
     with pytest.raises(InputError, match="such as 'Mug', and none is among"):
         gramloom.train(shop.dataset, tmp_path / "model", items=path, item_label="name")

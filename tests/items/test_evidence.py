@@ -32,7 +32,7 @@ def test_a_run_reports_how_it_fares_beside_the_baselines(shop, cli):
     for quality in (evidence.model, evidence.vectors, evidence.cooccurrence):
         assert quality.hit_rate > 0.8  # Ten answers, of the eleven others in its aisle.
     assert evidence.best_sellers.hit_rate < 0.2
-    assert f"hit rate {evidence.cooccurrence.hit_rate:.4f}" in cli("info", shop.model)[1]
+    assert f"hit rate {evidence.cooccurrence.hit_rate:.4f}" in cli("info", shop.model.location).out
     assert gramloom.info(shop.model)["model"]["evidence"] == evidence.model_dump()
 
 
@@ -115,10 +115,10 @@ def test_evaluate_scores_later_files_together(shop, cli, tmp_path):
     later = rows([*baskets(40, seed=5), ["unheard of", "03 4"]])
     pyarrow.csv.write_csv(later[:61], tmp_path / "a.csv")
     pyarrow.csv.write_csv(later[61:], tmp_path / "b.csv")
-    code, out, _ = cli("evaluate", shop.model, tmp_path / "a.csv", tmp_path / "b.csv", "--json")
-    found = json.loads(out)
-    assert (code, found["pairs"]) == (0, len(later) - 41)
+    done = cli("evaluate", shop.model.location, tmp_path / "a.csv", tmp_path / "b.csv", "--json")
+    found = json.loads(done.out)
+    assert (done.code, found["pairs"]) == (0, len(later) - 41)
     assert 1 > found["model"]["hit_rate"] > 0.8 > 0.2 > found["best_sellers"]["hit_rate"]
     pyarrow.csv.write_csv(rows([["03 4"], ["03 5"]]), tmp_path / "c.csv")
-    with pytest.raises(InputError, match="two different items"):
+    with pytest.raises(InputError, match="no group has two items"):
         gramloom.evaluate(shop.model, tmp_path / "c.csv")

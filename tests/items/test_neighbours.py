@@ -27,7 +27,7 @@ def lists(table):
 def test_every_item_gets_what_is_bought_with_it(shop, cli, tmp_path):
     shutil.copytree(shop.model, tmp_path / "alone")  # It needs no dataset.
     assert (
-        cli("neighbours", tmp_path / "alone", "--top", 8, "--out", tmp_path / "n.parquet")[0] == 0
+        cli("neighbours", tmp_path / "alone", "--top", 8, "--out", tmp_path / "n.parquet").code == 0
     )
     table = pq.read_table(tmp_path / "n.parquet")
     assert table.schema == neighbours.neighbour_schema(labelled=True)
@@ -91,7 +91,7 @@ def test_words_get_the_cosine_or_the_prediction(tmp_path):
 
 
 def test_a_zero_vector_has_no_neighbours_and_is_nobodys(write):
-    found = lists(gramloom.neighbours(write("v.txt", "3 2\na 1 0\nb 0 0\nc -1 0\n")))
+    found = lists(gramloom.neighbours(write("3 2\na 1 0\nb 0 0\nc -1 0\n", "v.txt")))
     assert {word: [row["neighbour"] for row in found[word]] for word in found} == {
         "a": ["c"],
         "c": ["a"],
@@ -99,7 +99,7 @@ def test_a_zero_vector_has_no_neighbours_and_is_nobodys(write):
 
 
 def test_a_file_is_not_replaced_or_misnamed(shop, write, tmp_path):
-    taken = write("n.parquet", "mine")
+    taken = write("mine", "n.parquet")
     with pytest.raises(gramloom.GramloomError, match="overwrite"):
         gramloom.neighbours(shop.model, taken)
     assert taken.read_text() == "mine"
@@ -118,8 +118,13 @@ def test_a_basket_gets_the_mean_of_its_items_chances(shop, cli):
         [chances[each.token] for each in found], rel=1e-3
     )
     token, score, label = found[0]
-    assert cli("recommend", shop.model, *basket)[1].startswith(f"{token}\t{score:.4f}\t{label}\n")
-    assert json.loads(cli("recommend", shop.model, *basket, "--json")[1])[0]["label"] == label
+    assert cli("recommend", shop.model.location, *basket).out.startswith(
+        f"{token}\t{score:.4f}\t{label}\n"
+    )
+    assert (
+        json.loads(cli("recommend", shop.model.location, *basket, "--json").out)[0]["label"]
+        == label
+    )
 
 
 def test_unknown_items_are_named(shop, tmp_path, caplog):
