@@ -12,11 +12,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 
 from gramloom.arrays import Array, offsets_of
 from gramloom.pipelines import scratch
@@ -35,7 +36,7 @@ _CONCURRENT_DOWNLOADS = 8
 
 
 class Rows(Protocol):
-    """What can be shuffled: rows whose counts add up."""
+    """What can be shuffled: rows that can be merged, as counts are by adding them."""
 
     @property
     def size(self) -> int: ...
@@ -50,6 +51,44 @@ class Rows(Protocol):
 
 
 R = TypeVar("R", bound=Rows)
+
+
+@dataclass(frozen=True)
+class ArrowRows:
+    """`Rows` that are an Arrow batch. A subclass gives the schema."""
+
+    rows: pa.RecordBatch
+    schema: ClassVar[pa.Schema]
+
+    @classmethod
+    def of(cls, *columns: Any) -> Self:
+        return cls(pa.record_batch(list(columns), schema=cls.schema))
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def pack(self) -> list[Bytes]:
+        return [memoryview(self.rows.serialize())]
+
+    @classmethod
+    def unpack(cls, data: memoryview) -> Self:
+        return cls(pa.ipc.read_record_batch(pa.py_buffer(data), cls.schema))
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        return cls(pa.concat_batches([part.rows for part in parts]))
+
+    def keys(self, count: int) -> Array:
+        """Each row's key, below `count`."""
+        raise NotImplementedError
+
+    def divide(self, starts: range, keys: int) -> list[Self]:
+        if len(starts) == 1:
+            return [self]
+        order, bounds = group_by_key(self.keys(keys), starts)
+        rows = self.rows.take(order)
+        return [type(self)(rows.slice(start, stop - start)) for start, stop in pairwise(bounds)]
 
 
 def rounds_for(keys: int, split_size: int, most: int = MOST_ROUNDS) -> int:

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Self, Unpack
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramloom.arrays import to_numpy
+from gramloom.arrays import Array, to_numpy
 from gramloom.pipelines import scratch
 from gramloom.pipelines.blocks import Blocks, TokenizedBlock, load_words
 from gramloom.pipelines.context import reconcile
-from gramloom.pipelines.exchange import ShuffleStage, group_by_key, keys_for
+from gramloom.pipelines.exchange import ArrowRows, ShuffleStage, keys_for
 from gramloom.pipelines.layout import lay_out
 from gramloom.pipelines.read import FILE_SETTINGS, BatchTexts
-from gramloom.pipelines.scratch import Bytes
 from gramloom.pipelines.stages import Out, Stage
 from gramloom.reading.records import TextBatch
 from gramloom.schemas.settings import TokenizeSettings
@@ -31,46 +29,26 @@ from gramloom.text.user_dictionary import tokenizer_spec
 if TYPE_CHECKING:
     from gramloom.schemas.keywords import TokenizeKeywords
 
-_SCHEMA = pa.schema({"token": pa.string(), "count": pa.int64()})
 _BY_RANK = [("count", "descending"), ("token", "ascending")]
 _BYTES_PER_WORD = 8
 _PUBLIC_KEYS = 128
 
 
-class StringCounts(NamedTuple):
-    """Strings with a count each, as they are shuffled. A string's key is a hash of it."""
+class StringCounts(ArrowRows):
+    """Strings with a count each, as they are shuffled."""
 
-    rows: pa.RecordBatch
-
-    @classmethod
-    def of(cls, strings: pa.Array, counts: Any) -> "StringCounts":
-        return cls(pa.record_batch([strings, counts], schema=_SCHEMA))
-
-    @property
-    def size(self) -> int:
-        return len(self.rows)
-
-    def pack(self) -> list[Bytes]:
-        return [memoryview(self.rows.serialize())]
+    schema = pa.schema({"token": pa.string(), "count": pa.int64()})
 
     @classmethod
-    def unpack(cls, data: memoryview) -> "StringCounts":
-        return cls(pa.ipc.read_record_batch(pa.py_buffer(data), _SCHEMA))
-
-    @classmethod
-    def merged(cls, parts: Sequence["StringCounts"]) -> "StringCounts":
-        rows = pa.concat_batches([part.rows for part in parts])
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        rows = super().merged(parts).rows
         encoded = rows["token"].dictionary_encode()
         counts = np.zeros(len(encoded.dictionary), np.int64)
         np.add.at(counts, to_numpy(encoded.indices), to_numpy(rows["count"]))
         return cls.of(encoded.dictionary, counts)
 
-    def divide(self, starts: range, keys: int) -> list["StringCounts"]:
-        if len(starts) == 1:
-            return [self]
-        order, bounds = group_by_key(hash_strings(self.rows["token"]) % np.uint64(keys), starts)
-        rows = self.rows.take(order)
-        return [StringCounts(rows.slice(start, stop - start)) for start, stop in pairwise(bounds)]
+    def keys(self, count: int) -> Array:
+        return hash_strings(self.rows["token"]) % np.uint64(count)
 
 
 class CountWords(beam.PTransform):  # type: ignore[misc]

@@ -1,8 +1,6 @@
 """One partition's events, and the groups that they make once they are sorted."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,52 +10,26 @@ import pyarrow.compute as pc
 from gramloom.arrays import Array, to_numpy
 from gramloom.pipelines.events.store import group_hashes
 from gramloom.pipelines.events.times import NANOSECONDS
-from gramloom.pipelines.exchange import group_by_key
-from gramloom.pipelines.scratch import Bytes
+from gramloom.pipelines.exchange import ArrowRows
 from gramloom.schemas.manifest import Dropped
 from gramloom.text.tokens import Tokens
 
-_SCHEMA = pa.schema(
-    {
-        "group": pa.string(),
-        "item": pa.string(),
-        "time": pa.int64(),
-        "place": pa.int64(),
-        "partition": pa.int32(),
-    }
-)
 
-
-class Events(NamedTuple):
+class Events(ArrowRows):
     """Events as they are shuffled."""
 
-    rows: pa.RecordBatch
+    schema = pa.schema(
+        {
+            "group": pa.string(),
+            "item": pa.string(),
+            "time": pa.int64(),
+            "position": pa.int64(),
+            "partition": pa.int32(),
+        }
+    )
 
-    @classmethod
-    def of(cls, *columns: pa.Array | Array) -> "Events":
-        return cls(pa.record_batch(list(columns), schema=_SCHEMA))
-
-    @property
-    def size(self) -> int:
-        return len(self.rows)
-
-    def pack(self) -> list[Bytes]:
-        return [memoryview(self.rows.serialize())]
-
-    @classmethod
-    def unpack(cls, data: memoryview) -> "Events":
-        return cls(pa.ipc.read_record_batch(pa.py_buffer(data), _SCHEMA))
-
-    @classmethod
-    def merged(cls, parts: Sequence["Events"]) -> "Events":
-        return cls(pa.concat_batches([part.rows for part in parts]))
-
-    def divide(self, starts: range) -> list["Events"]:
-        if len(starts) == 1:
-            return [self]
-        order, bounds = group_by_key(to_numpy(self.rows["partition"]), starts)
-        rows = self.rows.take(order)
-        return [Events(rows.slice(start, stop - start)) for start, stop in pairwise(bounds)]
+    def keys(self, count: int) -> Array:
+        return to_numpy(self.rows["partition"])
 
 
 class Groups(NamedTuple):
@@ -77,7 +49,7 @@ class Groups(NamedTuple):
         ranks = np.empty(len(by_name), np.min_scalar_type(len(by_name)))
         ranks[to_numpy(sorted_names)] = np.arange(len(by_name))
         ranks, times = ranks[to_numpy(names.indices)], to_numpy(events.rows["time"])
-        order = np.lexsort((to_numpy(events.rows["place"]), times, ranks))
+        order = np.lexsort((to_numpy(events.rows["position"]), times, ranks))
         ranks, times = ranks[order], times[order]
 
         ends = ranks[1:] != ranks[:-1]

@@ -1,4 +1,4 @@
-"""Planning the sort of all events by their group's hash, their time and their place in the input.
+"""Planning the sort of all events by their group's hash, their time and their position in the input.
 
 Equal ranges of hashes make equal partitions, unless one group is huge. A sample of the events finds
 such a group, and gives further borders inside it, so that no task holds more than its share.
@@ -51,7 +51,7 @@ class SortKeys(NamedTuple):
 
     hashes: Array
     times: Array
-    places: Array
+    positions: Array
 
     def take(self, rows: Array) -> "SortKeys":
         return SortKeys(*(column[rows] for column in self))
@@ -67,7 +67,7 @@ class SortKeys(NamedTuple):
             times, border_times = self.times[rows], borders.times[middle]
             is_past = np.where(
                 times == border_times,
-                self.places[rows] >= borders.places[middle],
+                self.positions[rows] >= borders.positions[middle],
                 times > border_times,
             )
             low[rows[is_past]], high[rows[~is_past]] = middle[is_past] + 1, middle[~is_past]
@@ -79,12 +79,12 @@ class PlacedBatch(NamedTuple):
     batch: EventBatch
     events_before: int
 
-    def keys(self, hashes: Array, times: Array, places: Array, clock: Clock) -> SortKeys:
+    def keys(self, hashes: Array, times: Array, positions: Array, clock: Clock) -> SortKeys:
         """Some of the batch's events, in the terms of the whole input."""
         if not self.batch.is_in_order:
-            return SortKeys(hashes, clock.ticks(times), places)
-        places = places + self.events_before
-        return SortKeys(hashes, clock.ticks(times) if self.batch.times else places, places)
+            return SortKeys(hashes, clock.ticks(times), positions)
+        positions = positions + self.events_before
+        return SortKeys(hashes, clock.ticks(times) if self.batch.times else positions, positions)
 
 
 class SortPlan(Outcome):
@@ -177,9 +177,9 @@ def _sample(placed: Sequence[PlacedBatch], clock: Clock) -> SortKeys:
     parts = [SortKeys(np.empty(0, np.uint64), *np.empty((2, 0), np.int64))]
     for each in placed:
         if each.batch.sample:
-            hashes, times, places = zip(*each.batch.sample, strict=True)
+            hashes, times, positions = zip(*each.batch.sample, strict=True)
             parts.append(
-                each.keys(np.array(hashes, np.uint64), np.array(times), np.array(places), clock)
+                each.keys(np.array(hashes, np.uint64), np.array(times), np.array(positions), clock)
             )
     return _joined(parts)
 

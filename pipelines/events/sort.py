@@ -28,7 +28,13 @@ from gramloom.pipelines.blocks import (
 from gramloom.pipelines.context import reconcile
 from gramloom.pipelines.events.baskets import as_baskets, distinct_items
 from gramloom.pipelines.events.groups import Events, Groups, is_pause, without_unused_items
-from gramloom.pipelines.events.partitions import PlacedBatch, PlanSort, load_plan, partition_size
+from gramloom.pipelines.events.partitions import (
+    PlacedBatch,
+    PlanSort,
+    SortPlan,
+    load_plan,
+    partition_size,
+)
 from gramloom.pipelines.events.store import group_hashes, load_events, partition_events
 from gramloom.pipelines.exchange import ShuffleStage
 from gramloom.schemas.errors import InputError
@@ -85,13 +91,13 @@ class GroupEvents(ShuffleStage[list[PlacedBatch], Events, _Partition, GroupedEve
 
     def _events_of(self, placed: PlacedBatch) -> Events:
         clock, borders = load_plan(self.sort)
-        group, item, time, place = load_events(self.context, placed.batch).values()
-        keys = placed.keys(group_hashes(group), to_numpy(time), to_numpy(place), clock)
+        group, item, time, position = load_events(self.context, placed.batch).values()
+        keys = placed.keys(group_hashes(group), to_numpy(time), to_numpy(position), clock)
         partitions = keys.partitions(borders).astype(np.int32)
-        return Events.of(group, item, keys.times, keys.places, partitions)
+        return Events.of(group, item, keys.times, keys.positions, partitions)
 
     def divide(self, rows: Events, starts: range, keys: int) -> list[Events]:
-        return rows.divide(starts)
+        return rows.divide(starts, keys)
 
     def receive(self, key: int, rows: Events, keys: int) -> _Partition:
         groups = Groups.of(rows, self.context.settings.session_gap_seconds)
@@ -141,25 +147,7 @@ class GroupEvents(ShuffleStage[list[PlacedBatch], Events, _Partition, GroupedEve
                 start = stop
         if all(block.tokens == block.texts and not block.tail for block in blocks):
             raise _nothing_in_common(self.context.settings.session_gap)
-        sizes = Counter[str]()
-        for result in results:
-            sizes.update(result.largest_ids)
-        largest = min(sizes, key=lambda name: (-sizes[name], name))
-        if sizes[largest] > max(_SUSPECT_SHARE * plan.events, _SUSPECT_EVENTS):
-            log.warning(
-                "the group %.60r has %.0f%% of the events; if it is a robot, or stands for a missing "
-                "id, leave its rows out",
-                largest,
-                100 * sizes[largest] / plan.events,
-            )
-        totals = EventTotals(
-            events=plan.events,
-            largest_group=sizes[largest],
-            largest_group_id=largest,
-            first_time=plan.first_time,
-            last_time=plan.last_time,
-        )
-        return GroupedEvents(blocks=blocks, totals=totals, dropped=plan.dropped)
+        return GroupedEvents(blocks=blocks, totals=_totals(plan, results), dropped=plan.dropped)
 
     def _goes_on(self, earlier: _Piece | None, later: _Piece | None) -> bool:
         if not earlier or not later or earlier.name != later.name:
@@ -185,6 +173,7 @@ class GroupEvents(ShuffleStage[list[PlacedBatch], Events, _Partition, GroupedEve
         return blocks
 
     def _merged(self, name: str, pieces: list[TokenizedBlock], whole: _Piece) -> TokenizedBlock:
+        """A piece of a basket has each item once, so its dictionary is all that it holds."""
         dictionaries = [load_tokens(self.context, piece.path).dictionary for piece in pieces]
         encoded = pa.concat_arrays(dictionaries).dictionary_encode()
         offsets = offsets_of(np.array([len(encoded)]))
@@ -193,6 +182,27 @@ class GroupEvents(ShuffleStage[list[PlacedBatch], Events, _Partition, GroupedEve
         basket = as_baskets(items, group_hashes(names), np.array([whole.events]))
         times = np.array([whole.first_time]), np.array([whole.last_time])
         return self._store(name, Groups(names, *times, basket))
+
+
+def _totals(plan: SortPlan, partitions: list[_Partition]) -> EventTotals:
+    sizes = Counter[str]()
+    for partition in partitions:
+        sizes.update(partition.largest_ids)
+    largest = min(sizes, key=lambda name: (-sizes[name], name))
+    if sizes[largest] > max(_SUSPECT_SHARE * plan.events, _SUSPECT_EVENTS):
+        log.warning(
+            "the group %.60r has %.0f%% of the events; if it is a robot, or stands for a missing "
+            "id, leave its rows out",
+            largest,
+            100 * sizes[largest] / plan.events,
+        )
+    return EventTotals(
+        events=plan.events,
+        largest_group=sizes[largest],
+        largest_group_id=largest,
+        first_time=plan.first_time,
+        last_time=plan.last_time,
+    )
 
 
 def _largest_ids(groups: Groups) -> dict[str, int]:

@@ -41,13 +41,15 @@ def group_hashes(names: pa.Array) -> Array:
 
 
 class EventBatch(Record):
-    """A batch's summary. An event's `place` puts it in order among those of the same time."""
+    """A batch's summary. An event's `position` puts it in order among those of the same time."""
 
     origin: Origin
     events: int
     is_in_order: bool  # It is from files. A `PCollection` has no order.
     times: TimeRange | None
-    sample: list[tuple[int, int | float, int]]  # The group's hash, time and place of a few events.
+    sample: list[
+        tuple[int, int | float, int]
+    ]  # The group's hash, time and position of a few events.
 
 
 class EventBatches(StoredBatches):
@@ -55,7 +57,7 @@ class EventBatches(StoredBatches):
 
 
 def load_events(context: Context, batch: EventBatch) -> dict[str, pa.Array]:
-    """`group`, `item`, `time` and `place`."""
+    """`group`, `item`, `time` and `position`."""
     return scratch.load_arrays(context.scratch / f"blocks/{batch.origin.digest}.events")
 
 
@@ -82,7 +84,7 @@ class StoreEvents(StoreBatches[EventBatches]):
             is_kept &= ~is_missing
         if not is_kept.all():
             columns = {name: column.filter(is_kept) for name, column in columns.items()}
-        columns["place"] = pa.array(_places(columns["item"], texts.position is not None))
+        columns["position"] = pa.array(_positions(columns["item"], texts.position is not None))
 
         records = bad_records(bad) if bad else {}
         digest = digest_of([*columns.values(), *records.values()])
@@ -143,16 +145,16 @@ class StoreEvents(StoreBatches[EventBatches]):
         share = SAMPLES_PER_PARTITION / partition_events(self.context.settings)
         rows = random.choice(events, random.binomial(events, share), replace=False)
         hashes = group_hashes(columns["group"].take(rows)).tolist()
-        times, places = (columns[name].take(rows).to_pylist() for name in ("time", "place"))
-        return list(zip(hashes, times, places, strict=True))
+        times, positions = (columns[name].take(rows).to_pylist() for name in ("time", "position"))
+        return list(zip(hashes, times, positions, strict=True))
 
 
-def _places(items: pa.Array, is_in_order: bool) -> Array:
+def _positions(items: pa.Array, is_in_order: bool) -> Array:
     """With no order of input, equal times go by item, so that every run gives the same groups."""
-    places = np.arange(len(items))
+    positions = np.arange(len(items))
     if not is_in_order:
-        places |= (hash_strings(items) >> 33 << 32).view(np.int64)
-    return places
+        positions |= (hash_strings(items) >> 33 << 32).view(np.int64)
+    return positions
 
 
 def _time_range(times: Times | None, kept: pa.Array) -> TimeRange | None:
