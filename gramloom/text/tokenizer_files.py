@@ -24,7 +24,7 @@ from gramloom.schemas.tokenizer import BUILT_IN, TokenizerFile
 from gramloom.storage.locations import Location
 from gramloom.text.tokens import Tokens
 from gramloom.text.units import Units
-from gramloom.text.words import Words, matches, rewrite
+from gramloom.text.words import Split, Words, matches, rewrite
 
 _LARGEST_FILE = 1 << 28
 _SPACE = r"[\x00\t-\r ]"
@@ -123,9 +123,8 @@ class _SentencePiece(Pieces):
     def cut(self, texts: pa.Array) -> Tokens:
         if not self._words_stand_alone or pc.any(pc.match_substring(texts, "▁")).as_py():
             return self._cut_each(texts)
-        split = Words.of(pc.split_pattern(texts, " "))
-        words = split.flat.dictionary_encode()
-        return self._cut_each(words.dictionary).in_place_of(to_numpy(words.indices), split.offsets)
+        words = Split.of(Words.of(pc.split_pattern(texts, " ")))
+        return self._cut_each(words.distinct).in_place_of(words.numbers, words.offsets)
 
     def join(self, pieces: list[str]) -> str:
         return str(self._model.DecodePieces(pieces))

@@ -11,8 +11,9 @@ from gramloom.schemas.manifest import Dropped
 from gramloom.schemas.tables import END, RESERVED, START
 from gramloom.text.tokens import MAX_TOKEN_BYTES, Tokens
 from gramloom.text.word_finder import WordFinder
-from gramloom.text.words import Words, matches, rewrite
+from gramloom.text.words import Split, Words
 
+_WORTH_A_KERNEL = 1 << 18  # Bytes. For less, as in a query, Numba takes too long to load.
 WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
@@ -32,10 +33,8 @@ class Units:
     longest_token: int | None = MAX_TOKEN_BYTES
 
     def encode(self, texts: pa.Array) -> Tokens:
-        split = Words.of(pc.ascii_split_whitespace(texts))
-        pieces = split.flat.dictionary_encode()
-        words = self.words_in(pieces.dictionary)
-        return self.expand(words, to_numpy(pieces.indices), split.offsets)
+        split = self.split(texts)
+        return self.expand(self.words_in(split.distinct), split)
 
     def with_last_spaces(self, tokens: Tokens, texts: pa.Array) -> Tokens:
         """The tokens of texts that go on, where a space at the end may be a token."""
@@ -46,15 +45,19 @@ class Units:
 
     def encode_lists(self, lists: Words) -> Tokens:
         """Ready-made tokens."""
-        tokens = lists.flat.fill_null("").dictionary_encode()
-        words = Words.one_each(self.storable(tokens.dictionary))
-        return self.expand(words, to_numpy(tokens.indices), lists.offsets, count_blanks=True)
+        split = Split.of(Words(lists.offsets, lists.flat.fill_null("")))
+        return self.expand(Words.one_each(self.storable(split.distinct)), split, count_blanks=True)
 
     def decode(self, tokens: Sequence[str], prompt: str) -> str:
         return " ".join([prompt, *tokens] if prompt else tokens)
 
     def normalize(self, words: pa.Array) -> pa.Array:
         return words
+
+    def split(self, texts: pa.Array) -> Split:
+        if texts.nbytes < _WORTH_A_KERNEL:
+            return Split.of(Words.of(pc.ascii_split_whitespace(texts)))
+        return _split_at(texts, "\t\n\v\f\r ")
 
     def words_in(self, pieces: pa.Array) -> Words:
         return Words.of(pc.utf8_split_whitespace(pieces))
@@ -64,9 +67,7 @@ class Units:
         parts = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(tokens))
         return pc.replace_substring(pc.binary_join(parts, "_"), "\0", "_")
 
-    def expand(
-        self, words: Words, pieces: Array, offsets: Array, *, count_blanks: bool = False
-    ) -> Tokens:
+    def expand(self, words: Words, pieces: Split, *, count_blanks: bool = False) -> Tokens:
         """Replaces each piece by its words, less those that cannot be tokens."""
         sizes = to_numpy(pc.binary_length(words.flat))
         long, blank = sizes > (self.longest_token or np.inf), sizes == 0
@@ -75,7 +76,7 @@ class Units:
         def occurrences(chosen: Array) -> int:
             if not chosen.any():
                 return 0
-            return int(np.diff(offsets_of(chosen)[words.offsets])[pieces].sum())
+            return int(np.diff(offsets_of(chosen)[words.offsets])[pieces.numbers].sum())
 
         dropped = Dropped(
             long_tokens=occurrences(long),
@@ -86,7 +87,13 @@ class Units:
         encoded = contiguous(kept.flat.dictionary_encode())
         ids = to_numpy(encoded.indices)
         of_pieces = Tokens(encoded.dictionary, ids, kept.offsets, kept.offsets, dropped)
-        return of_pieces.in_place_of(pieces, offsets)
+        return of_pieces.in_place_of(pieces.numbers, pieces.offsets)
+
+
+def _split_at(texts: pa.Array, separators: str) -> Split:
+    from gramloom.text.splitting import split_at  # Only this needs Numba.
+
+    return split_at(texts, separators)
 
 
 class FoundWords(Units):
@@ -100,14 +107,13 @@ class FoundWords(Units):
         self._finder = finder
 
     def encode(self, texts: pa.Array) -> Tokens:
-        split = Words.of(pc.ascii_split_whitespace(texts))
-        pieces = split.flat.dictionary_encode()
-        normalized = self.normalize(pieces.dictionary)
+        split = self.split(texts)
+        normalized = self.normalize(split.distinct)
         if self._finder.has_spaced_terms:
-            split = self._finder.gather_terms(Words(split.offsets, normalized.take(pieces.indices)))
-            pieces = split.flat.dictionary_encode()
-            normalized = pieces.dictionary
-        return self.expand(self._finder.find(normalized), to_numpy(pieces.indices), split.offsets)
+            pieces = Words(split.offsets, normalized.take(split.numbers))
+            split = Split.of(self._finder.gather_terms(pieces))
+            normalized = split.distinct
+        return self.expand(self._finder.find(normalized), split)
 
     def normalize(self, words: pa.Array) -> pa.Array:
         return self._finder.normalize(words)
@@ -133,17 +139,8 @@ class LmplzWords(AsciiWords):
 
     separators = "\0\t\n\r "
 
-    def encode(self, texts: pa.Array) -> Tokens:
-        other_space = f"[{self.separators.strip(' ')}]"
-        spaced = rewrite(
-            texts,
-            matches(texts.fill_null(""), other_space),
-            lambda chosen: pc.replace_substring_regex(chosen, other_space, " "),
-        )
-        split = Words.of(pc.split_pattern(spaced, " "))
-        pieces = split.flat.dictionary_encode()
-        words = Words.one_each(pieces.dictionary)
-        return self.expand(words, to_numpy(pieces.indices), split.offsets)
+    def split(self, texts: pa.Array) -> Split:
+        return _split_at(texts, self.separators)
 
 
 class Verbatim(Units):

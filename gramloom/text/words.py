@@ -61,6 +61,19 @@ class Words(NamedTuple):
         return pc.binary_join(lists, pa.scalar(separator, self.flat.type))
 
 
+class Split(NamedTuple):
+    """The words of text `i` are `distinct[numbers[offsets[i] : offsets[i + 1]]]`. Some may be empty."""
+
+    distinct: pa.Array
+    numbers: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, words: Words) -> "Split":
+        encoded = words.flat.dictionary_encode()
+        return cls(encoded.dictionary, to_numpy(encoded.indices), words.offsets)
+
+
 def matches(texts: pa.Array, pattern: str) -> Array:
     """Which of the texts have a match of this RE2 pattern."""
     return to_numpy(pc.match_substring_regex(texts, pattern))

@@ -11,6 +11,7 @@ import tokenizers
 
 import gramloom
 from gramloom.schemas.tokenizer import TokenizerFile, TokenizerSpec
+from gramloom.text import units
 from gramloom.text.tokenizer import Tokenizer
 from tests.text.helpers import sentences, tokenized
 from tests.text.tokenizer_files import prose, sentencepiece_model, tokenizer_json
@@ -52,6 +53,19 @@ def test_a_plain_split_says_what_the_tokenizer_does(name):
     assert Tokenizer.named("auto").plain_split is Tokenizer.named("characters").plain_split is None
 
 
+@pytest.mark.parametrize("name", ["auto", "whitespace", "ascii"])
+def test_a_large_batch_is_split_as_a_small_one_is(name, monkeypatch):
+    alike = ["x" * size + end for size in (7, 14, 15, 16, 300) for end in ("", "a", "b")]
+    texts = [*TEXTS, None, " ".join(alike * 2), "", *prose(200)]
+    tokenizer, sliced = Tokenizer.named(name), pa.array(texts)[1:]
+    small = tokenizer.encode(sliced)
+    monkeypatch.setattr(units, "_WORTH_A_KERNEL", 0)
+    large = tokenizer.encode(sliced)
+    assert (large.dictionary, large.dropped) == (small.dictionary, small.dropped)
+    assert np.array_equal(large.ids, small.ids)
+    assert np.array_equal(large.offsets, small.offsets)
+
+
 def test_characters_keep_word_boundaries():
     tokenizer = Tokenizer.named("characters")
     words = [re.sub("[▁\0]", " ", text).split() for text in TEXTS]
@@ -91,7 +105,7 @@ SENTENCEPIECE = {
         "byte_fallback": True,
         "remove_extra_whitespaces": False,
         "normalization_rule_name": "identity",
-        "user_defined_symbols": ["\n"],
+        "user_defined_symbols": "\n",
     },
 }
 
@@ -127,7 +141,7 @@ def test_no_piece_is_white_space_or_a_marker_and_each_reads_back():
     ]
     assert tokenizer.detokenize(tokens) == text
     assert tokenizer.tokenize("é") == ["<unk>"]
-    own = of_file(sentencepiece_model(user_defined_symbols=["<unk>"], unk_piece="[UNK]"))
+    own = of_file(sentencepiece_model(user_defined_symbols="<unk>", unk_piece="[UNK]"))
     assert own.tokenize("<unk>")[-1] == "<U+003C>unk>"
 
 

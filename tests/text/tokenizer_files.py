@@ -3,6 +3,7 @@
 import io
 import json
 import string
+from functools import cache
 
 import numpy as np
 
@@ -17,6 +18,7 @@ def prose(lines, seed=0):
     return [" ".join(row[: random.integers(1, 10)]) for row in drawn]
 
 
+@cache
 def sentencepiece_model(**options):
     import sentencepiece
 
