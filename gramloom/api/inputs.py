@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -106,7 +107,7 @@ def find_files(inputs: Any, outputs: list[Location]) -> Corpus:
         return find_inputs(paths, outputs)
     for path in paths:
         if isinstance(path, str) and _is_text(path):
-            raise InputError(f"{path!r:.60} is no file. {_USE_TEXTS}")
+            raise InputError(f"{reprlib.repr(path)} is no file. {_USE_TEXTS}")
     return find_inputs(paths, outputs)
 
 

@@ -9,6 +9,7 @@ import io
 import logging
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -99,6 +100,14 @@ def _members(
         raise InputError(f"{shown}{path} is packed more than {_DEEPEST} times over; unpack it")
     import archivey
 
+    if (inner_name := without_compression(name)) != name:  # Twice as quick to open as an archive.
+        packed = replayed(start, stream)
+        with _explained(shown + path), archivey.open_stream(packed, config=_config()) as unpacked:
+            checked = io.BufferedReader(_Checked(unpacked, shown + path), START_BYTES)
+            yield from _members(checked, inner_name, path, shown, depth + 1)
+            while checked.read(_READ_BYTES):  # A tar file ends before the checksum round it.
+                pass
+        return
     if stream.seekable():  # Then a zip file is read by its directory, and a 7z file can be read.
         stream.seek(0)
         stream = io.BufferedReader(_Seekable(stream), _READ_BYTES)
@@ -114,7 +123,7 @@ def _members(
                 continue
             checked = io.BufferedReader(_Checked(content, shown + path), START_BYTES)
             if not is_archive:
-                yield from _members(checked, without_compression(name), path, shown, depth + 1)
+                yield from _members(checked, name, path, shown, depth + 1)
                 continue
             inner = PurePosixPath(entry.name.lstrip("/").encode(errors="replace").decode())
             if not any(part.startswith(HIDDEN) and part != ".." for part in inner.parts):
@@ -129,6 +138,7 @@ def _is_text(start: bytes) -> bool:
     return b"\0" not in start
 
 
+@cache
 def _config() -> "archivey.ArchiveyConfig":
     """A corpus may have millions of members. Bytes that would be skipped or are missing stop it."""
     import archivey

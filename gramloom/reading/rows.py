@@ -3,6 +3,7 @@
 Every format finds its columns in its own way. Here they get their types and are checked.
 """
 
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -96,7 +97,11 @@ def with_columns(
         unsound |= faulty
         rows = np.flatnonzero(faulty)
         for row, value in zip(rows.tolist(), values.take(rows).to_pylist(), strict=True):
-            found = "missing or empty" if value is None else f"{value!r:.40}, not {field.expected}"
+            found = (
+                "missing or empty"
+                if value is None
+                else f"{reprlib.repr(value)}, not {field.expected}"
+            )
             bad.append(BadRecord(row, f"its {field.name!r} is {found}", content(row)))
     table = pa.table(checked, [field.name for field in fields])
     return replace(batch, bad=sorted(bad), columns=table)
@@ -116,7 +121,7 @@ def plain_text(value: object) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, dict | list | tuple | set | np.ndarray):
-        raise ValueError(f"{value!r:.40} is not a plain value")
+        raise ValueError(f"{reprlib.repr(value)} is not a plain value")
     written = value if isinstance(value, bytes) else str(as_whole_number(value)).encode()
     return written.decode()  # Refuses half a surrogate pair, and bytes that are not UTF-8.
 
