@@ -13,13 +13,10 @@ from typing import Any, Protocol, TypeAlias
 import pyarrow as pa
 
 from gramloom.reading.inputs import Corpus, find_inputs
-from gramloom.reading.memory import MemoryReader, is_table, table_names
-from gramloom.reading.reader import Reader
-from gramloom.reading.rows import Rows
+from gramloom.reading.memory import MemoryReader, is_table
 from gramloom.reading.spool import spooled
 from gramloom.schemas.errors import GramloomError, InputError, SettingsError
-from gramloom.schemas.settings import PrepareSettings, ReadSettings
-from gramloom.schemas.settings.reading import LARGEST_SPLIT, RowField, RowSettings
+from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.wording import is_on_command_line
 from gramloom.storage.locations import Location, PathLike
 
@@ -42,7 +39,6 @@ _USE_TEXTS = "`inputs` takes paths or one table; pass texts themselves as texts=
 _LIKE_A_PATH = re.compile(r"[^\n\0]{1,255}\.[a-z][a-z0-9]{0,7}|\S*[/*]\S*")
 _OBJECT = re.compile(r"(s3|gs|gcs|file|abfss?|hdfs)://")
 _ROWS_CHECKED = 8
-_FOR_ROWS = {"format", "encoding", "csv_escape", "max_bad_records"}
 
 
 @contextmanager
@@ -65,28 +61,6 @@ def corpus_of(
     near = Location.of(settings.scratch) if settings.scratch else outputs[0]
     with spooled(_refusing_missing_files(tables), near) as spool:
         yield spool
-
-
-def read_rows(
-    inputs: Inputs, fields: Sequence[RowField], settings: ReadSettings | None = None
-) -> Iterator[Rows]:
-    """Some fields of each record of files or of a table. `settings` say how files are written."""
-    given = settings.model_dump(include=_FOR_ROWS, exclude_unset=True) if settings else {}
-    chosen = RowSettings.parse({**given, "fields": fields})
-    reader = Reader(chosen, LARGEST_SPLIT)
-    if not is_table(inputs):
-        yield from reader.rows(find_files(inputs, []).sources)
-        return
-    with spooled(MemoryReader(chosen).tables(inputs), None) as spool:
-        yield from reader.rows(spool.sources)
-
-
-def column_names(inputs: Inputs, settings: ReadSettings | None = None) -> list[str]:
-    """Those of a table, or of the first of some files."""
-    if is_table(inputs):
-        return table_names(inputs)
-    reader = Reader(settings or ReadSettings(), LARGEST_SPLIT)
-    return reader.column_names(find_files(inputs, []).sources[0])
 
 
 def find_files(inputs: Any, outputs: list[Location]) -> Corpus:

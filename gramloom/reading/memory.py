@@ -43,12 +43,6 @@ _BAD_RECORDS_SHOWN = 10
 _TOKEN_LISTS = (list, tuple, np.ndarray)
 
 
-def table_names(data: Any) -> list[str]:
-    """The names of a table's columns, without reading it."""
-    names = data.column_names if hasattr(data, "column_names") else getattr(data, "columns", None)
-    return [str(name) for name in (data.schema.names if names is None else names)]
-
-
 def is_table(data: object) -> bool:
     """Whether `data` is a table or a column."""
     return _exports_arrow(data) or _library(data) is not None

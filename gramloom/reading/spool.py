@@ -61,7 +61,7 @@ class Spool(Corpus):
 
 
 @contextmanager
-def spooled(tables: Iterable[pa.Table], near: Location | None) -> Iterator[Spool]:
+def spooled(tables: Iterable[pa.Table], near: Location) -> Iterator[Spool]:
     """The file has no name, so it dies with the process. It lies on the disk of `near`, if local."""
     with tempfile.TemporaryFile(dir=_folder_near(near)) as file:
         content = _write(tables, file)
@@ -69,10 +69,10 @@ def spooled(tables: Iterable[pa.Table], near: Location | None) -> Iterator[Spool
         yield Spool([Source(location, location.info().size, None)], 0, content=content)
 
 
-def _folder_near(near: Location | None) -> Path | None:
+def _folder_near(near: Location) -> Path | None:
     """/tmp is often small, or is memory. A folder's own inside is avoided, for on NFS a deleted
     file shows until it is closed, and an output must hold no strange file."""
-    if near is None or not near.is_local:
+    if not near.is_local:
         return None
     folder = next(path for path in (Path(near.path), *Path(near.path).parents) if path.is_dir())
     if folder == Path(near.path) and not folder.is_mount() and os.access(folder.parent, os.W_OK):

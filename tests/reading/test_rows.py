@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import tempfile
 from datetime import datetime
 from decimal import Decimal
 
@@ -14,14 +15,16 @@ import pyarrow.compute as pc
 import pyarrow.dataset
 import pytest
 
-from gramloom.api.inputs import column_names, read_rows
 from gramloom.reading.inputs import find_inputs
+from gramloom.reading.memory import MemoryReader, is_table
 from gramloom.reading.reader import Reader
 from gramloom.reading.records import RowBatcher, TextBatch
 from gramloom.reading.splits import plan_splits
+from gramloom.reading.spool import spooled
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import CorpusSettings, ReadSettings
 from gramloom.schemas.settings.reading import RowField, RowSettings
+from gramloom.storage.locations import Location
 from tests.reading.files import as_csv, as_jsonl, as_parquet, as_zip
 
 USER, ITEM = RowField("user", "--group-field"), RowField("item", "--item-field")
@@ -38,8 +41,17 @@ WRITERS = {
 }
 
 
+def read_rows(inputs, fields, **settings):
+    chosen = RowSettings(fields=fields, **settings)
+    reader = Reader(chosen, 1 << 20)
+    if not is_table(inputs):
+        return list(reader.rows(find_inputs([inputs], []).sources))
+    with spooled(MemoryReader(chosen).tables(inputs), Location.of(tempfile.gettempdir())) as spool:
+        return list(reader.rows(spool.sources))
+
+
 def rows_of(inputs, fields, **settings):
-    tables = [rows.columns for rows in read_rows(inputs, fields, ReadSettings(**settings))]
+    tables = [rows.columns for rows in read_rows(inputs, fields, **settings)]
     return [row for table in tables for row in zip(*(c.to_pylist() for c in table), strict=True)]
 
 
@@ -52,8 +64,8 @@ def test_every_format_gives_the_same_rows_in_any_split(write, name):
     path = write(WRITERS[name](EVENTS), name)
     expected = [(str(event["user"]), event["item"]) for event in EVENTS]
     assert rows_of(path, [USER, ITEM]) == expected
-    assert column_names(path) == ["item", "user", "note"]
     settings, sources = RowSettings(fields=[USER, ITEM], split_size=200), find_inputs([path], [])
+    assert Reader(settings, 200).column_names(sources.sources[0]) == ["item", "user", "note"]
     splits = plan_splits(sources.sources, settings)
     batches = [b for split in splits for b in Reader(settings, 200).read(split.extents)]
     assert len(batches) > 3
@@ -67,7 +79,7 @@ def test_a_row_without_a_required_field_is_a_bad_record(write, name):
     line = 6 if "sv" in name or "zip" in name else 5
     with pytest.raises(InputError, match=f"line {line}: its 'item' is missing or empty"):
         rows_of(path, [USER, ITEM])
-    rows, *rest = read_rows(path, [USER, ITEM], ReadSettings(max_bad_records=1))
+    rows, *rest = read_rows(path, [USER, ITEM], max_bad_records=1)
     assert sum(len(each.columns) for each in [rows, *rest]) == 89
     assert rows.where(4).endswith(f", line {line + 1}")
     assert rows_of(path, [RowField("item", "", required=False)])[3:6] == [
@@ -98,7 +110,6 @@ def test_times_keep_their_type_and_lists_stay_lists(write, make):
     fields = [ITEM, AT, RowField("tags", "", as_text=False, required=False), ITEM]
     expected = [("1", events[0]["at"], ["1", "2"], "1"), ("2", None, None, "2")]
     assert rows_of(table, fields) == expected
-    assert column_names(table) == ["item", "at", "tags"]
     with pytest.raises(InputError, match="tags"):
         rows_of(table, [RowField("tags", "--item-field")])
 
