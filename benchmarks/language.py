@@ -40,6 +40,10 @@ def perplexity(model: kenlm.Model, lines: list[str]) -> float:
     return 10 ** -(sum(map(model.score, lines)) / sum(len(line.split()) + 1 for line in lines))
 
 
+def folder_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
 def compare(corpus: Path, test: list[str], work: Path, order: int, prune: list[str]) -> kenlm.Model:
     theirs, ours = work / "lmplz.arpa", work / "ours.arpa"
     lmplz(corpus, theirs, order, *(["--prune", *prune] if prune else []))
@@ -61,25 +65,40 @@ def compare(corpus: Path, test: list[str], work: Path, order: int, prune: list[s
     return peer
 
 
-def speeds(peer: kenlm.Model, texts: dict[str, Path], work: Path) -> None:
-    m.heading(
-        "Scoring at order 5", "kenlm, tokens/s", "`score_batch`", "Speed", "`score`, whole process"
-    )
-    model = gramloom.NgramModel.load(work / "data")
+def batch_speeds(peer: kenlm.Model, model: gramloom.NgramModel, texts: dict[str, Path]) -> None:
+    """Each text is scored once through in batches, so that neither side finds a batch in the cache."""
+    m.heading("Text", "Tokens in a batch", "kenlm, tokens/s", "`score_batch`", "Speed")
     for name, path in texts.items():
         lines = path.read_text().splitlines()
-        theirs = min(
-            m.timed(lambda x: [peer.score(line) for line in x], lines)[0] for _ in range(3)
-        )
-        runs = [m.timed(model.score_batch, lines) for _ in range(3)]
-        ours, tokens = min(seconds for seconds, _ in runs), runs[0][1].totals.tokens
-        whole = m.gramloom("score", work / "data", path).seconds
-        rates = (f"{tokens / seconds / 1e6:.1f}M" for seconds in (theirs, ours))
-        m.row(f"{name}, {tokens:,} tokens", *rates, f"{theirs / ours:.1f}×", f"{whole:.1f} s")
+        tokens = model.score_batch(lines).totals.tokens
+        for size in (1000, 10_000, tokens):
+            step = max(1, size * len(lines) // tokens)
+            batches = [lines[start : start + step] for start in range(0, len(lines), step)]
+            runs = [
+                (
+                    m.timed(lambda x: [[peer.score(line) for line in each] for each in x], batches)[
+                        0
+                    ],
+                    m.timed(lambda x: [model.score_batch(each).lines for each in x], batches)[0],
+                )
+                for _ in range(5)
+            ]
+            theirs, ours = np.median(runs, axis=0)
+            rates = (f"{tokens / seconds / 1e6:.1f}M" for seconds in (theirs, ours))
+            m.row(name, f"{size:,}", *rates, f"{theirs / ours:.1f}×")
+
+
+def speeds(peer: kenlm.Model, texts: dict[str, Path], work: Path) -> None:
+    model = gramloom.NgramModel.load(work / "data")
+    ngrams = sum(model.index.size(order) for order in range(1, model.order + 1))
+    print(f"\nThe index takes {folder_bytes(work / 'data/index') / ngrams:.2f} bytes an n-gram.")
+    batch_speeds(peer, model, texts)
     m.heading("Whole process", "Seconds")
     m.remove(work / "data/index")
     for name in ("`predict`, indexing first", "`predict`"):
         m.row(name, f"{m.gramloom('predict', work / 'data', 'of the').seconds:.2f}")
+    for name, path in texts.items():
+        m.row(f"`score`, {name}", f"{m.gramloom('score', work / 'data', path).seconds:.2f}")
     m.row(
         "`generate --count 10`",
         f"{m.gramloom('generate', work / 'data', '--count=10').seconds:.2f}",

@@ -15,7 +15,7 @@ from gramloom.cli.options import Flags, Json, keywords, show
 from gramloom.cli.terminal import json_text
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import ReadSettings
-from gramloom.schemas.settings.language import GenerateSettings, LanguageSettings
+from gramloom.schemas.settings.language import GenerateSettings, LanguageSettings, MixSettings
 
 Language = Annotated[LanguageSettings | None, Flags]
 
@@ -33,7 +33,7 @@ def score(
     """Give each record's log10 probability, tokens, unknown words and perplexity, then the totals.
 
     Args:
-        source: A dataset, an nnlm, or the output of `run`.
+        source: A dataset, an ARPA file, an nnlm, or the output of `run`.
         inputs: The texts: files, folders, globs, or `-` for standard input.
         ids: Give each record's id too: its file and line, unless there is an `--id-field`.
         tokens: Give each token instead: its line, log10 probability, matched order and unknown flag.
@@ -101,7 +101,7 @@ def predict(
     """List the likeliest next words.
 
     Args:
-        source: A dataset, an nnlm, or the output of `run`.
+        source: A dataset, an ARPA file, an nnlm, or the output of `run`.
         context: The sentence so far.
         top: How many words.
         mid_sentence: The context is not the start of its sentence.
@@ -124,12 +124,37 @@ def generate(
     """Sample sentences.
 
     Args:
-        source: A dataset, an nnlm, or the output of `run`.
+        source: A dataset, an ARPA file, an nnlm, or the output of `run`.
         prompt: How each sentence starts.
     """
     model = gramloom.language_model(source, **keywords(language))
-    made = model.generate(" ".join(prompt), **keywords(sampling))
-    show(json, made, (" ".join([*prompt, *tokens]) for tokens in made))
+    start = " ".join(prompt)
+    made = model.generate(start, **keywords(sampling))
+    show(json, made, (model.tokenizer.detokenize(tokens, start) for tokens in made))
+
+
+def mix(
+    *models: str,
+    out: str,
+    settings: Annotated[MixSettings | None, Flags] = None,
+    json: Json = False,
+) -> None:
+    """Merge n-gram models into one normalised ARPA file.
+
+    Args:
+        models: Datasets or ARPA files.
+        out: The file to write. It is compressed if it ends in .gz, .bz2 or .zst.
+    """
+    from gramloom.api.language import mix
+    from gramloom.storage.locations import Location
+
+    made = mix(models, out, **keywords(settings))
+    shares = (
+        (f"{weight:.4f}", str(Location.of(model)))
+        for weight, model in zip(made.weights, models, strict=True)
+    )
+    total = f"{Location.of(out)}: {sum(made.ngrams):,} n-grams, to order {len(made.ngrams)}"
+    show(json, made._asdict(), [*shares, total])
 
 
 @contextmanager
@@ -146,4 +171,4 @@ def _as_paths(inputs: Sequence[str]) -> Iterator[Sequence[str]]:
         yield [copy.name if name == "-" else name for name in inputs]
 
 
-COMMANDS = (score, predict, generate)
+COMMANDS = (score, predict, generate, mix)

@@ -10,7 +10,6 @@ A file is read once, a megabyte of lines at a time, on every core. Each fault na
 """
 
 import io
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,11 +30,11 @@ from gramloom.text.lexicon import Lexicon
 from gramloom.text.spans import Spans, split
 from gramloom.threads import map_ahead
 
-log = logging.getLogger(__name__)
+MISSING_UNKNOWN = -100.0
+"""KenLM's log10 probability for `<unk>` in a model that has none."""
 
 _CHUNK_BYTES = 1 << 20
 _SEPARATORS = " \t\r\n"  # As in KenLM. A form feed or a no-break space is part of a word.
-_MISSING_UNKNOWN = -100.0  # KenLM's log10 probability for `<unk>` in a model that has none.
 _ROUNDING = 1e-3  # IRSTLM writes some probabilities of 1 as slightly more.
 _HIGHEST_ORDER = np.iinfo(np.int8).max
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -112,12 +111,7 @@ class ArpaReader:
             reserved[UNKNOWN], self._unknown = capital, "<UNK>"
         elif reserved[UNKNOWN] < 0:
             reserved[UNKNOWN] = len(values)
-            values = np.concatenate([values, np.array([[_MISSING_UNKNOWN, 0]], np.float32)])
-            log.warning(
-                "%s has no <unk>, so an unknown word gets a log10 probability of %g, as in KenLM",
-                self._shown,
-                _MISSING_UNKNOWN,
-            )
+            values = np.concatenate([values, np.array([[MISSING_UNKNOWN, 0]], np.float32)])
         others = np.argsort(-values[:, 0], kind="stable")
         others = others[~np.isin(others, reserved)]
         tokens = pa.concat_arrays([pa.array(RESERVED, words.type), words.take(others)])

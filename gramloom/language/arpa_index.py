@@ -5,20 +5,24 @@ so each such n-gram is put back, with the probability that backing off gave it a
 That changes no probability.
 """
 
+import logging
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gramloom.arrays import Array
-from gramloom.formats.arpa_reader import ArpaReader, Ngrams, open_arpa
+from gramloom.formats.arpa_reader import MISSING_UNKNOWN, ArpaReader, Ngrams, open_arpa
 from gramloom.language.index import Index, index_arrays
 from gramloom.language.index_files import Arrays, Parts, Store, open_arrays
 from gramloom.language.level import Entries, Layout, LevelBuilder
 from gramloom.progress import Progress
 from gramloom.reading.inputs import Source
 from gramloom.schemas.record import digest
+from gramloom.schemas.tables import UNKNOWN
 from gramloom.threads import map_ahead
+
+log = logging.getLogger(__name__)
 
 
 class ArpaIndex:
@@ -32,6 +36,12 @@ class ArpaIndex:
         self.index, self.fingerprint = open_arrays(
             Store.of_file(source), parts, opened, thorough=thorough
         )
+        if self.index.unigrams[UNKNOWN, 0] == MISSING_UNKNOWN:
+            log.warning(
+                "%s has no <unk>, so an unknown word gets a log10 probability of %g, as in KenLM",
+                source,
+                MISSING_UNKNOWN,
+            )
 
 
 class _Batch(NamedTuple):

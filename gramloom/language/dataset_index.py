@@ -15,6 +15,7 @@ from gramloom.language.index_files import Parts, Store, open_arrays
 from gramloom.language.level import Entries, Layout, Level, LevelBuilder
 from gramloom.progress import Progress
 from gramloom.schemas import tables
+from gramloom.schemas.errors import system_errors
 from gramloom.storage.contexts import Contexts, read_ahead
 from gramloom.storage.folders import Dataset
 from gramloom.text.lexicon import Lexicon
@@ -44,14 +45,18 @@ class DatasetIndex:
     def counts(self, order: int, *, adjusted: bool) -> Counts:
         adjusted = adjusted and order < self.index.order  # At the top order they are the same.
         if (order, adjusted) not in self._counts:
-            name = f"{order}-gram-{'adjusted-' if adjusted else ''}counts"
-            self._counts[order, adjusted] = open_arrays(
-                Store.of_dataset(self.dataset, name),
-                partial(_counts, self.dataset, self.index, order, adjusted),
-                lambda arrays: Counts(**arrays),
-                thorough=self._thorough,
-            )
+            self._counts[order, adjusted] = self._open_counts(order, adjusted)
         return self._counts[order, adjusted]
+
+    @system_errors()
+    def _open_counts(self, order: int, adjusted: bool) -> Counts:
+        name = f"{order}-gram-{'adjusted-' if adjusted else ''}counts"
+        return open_arrays(
+            Store.of_dataset(self.dataset, name),
+            partial(_counts, self.dataset, self.index, order, adjusted),
+            lambda arrays: Counts(**arrays),
+            thorough=self._thorough,
+        )
 
 
 def _probabilities(dataset: Dataset) -> Parts:

@@ -62,7 +62,10 @@ class NgramModel(LanguageModel):
         self, source: NgramSource, tokenizer: Tokenizer, settings: LanguageSettings
     ) -> None:
         self._source, self.settings = source, settings
-        self._open(thorough=False)
+        try:
+            self._open(thorough=False)
+        except DamagedIndexError as error:
+            self._replace_index(error)
         self.order = self.index.order
         super().__init__(tokenizer, self.index.lexicon, self._indexed.index.order)
 

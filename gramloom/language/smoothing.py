@@ -28,7 +28,10 @@ def choose_smoothing(
             f"{name} at order {order} needs counts that --prune dropped; this dataset answers "
             f"modified-kneser-ney at order {prepared.order}, and anything at its unpruned orders"
         )
-    if name.endswith("kneser-ney"):
+    interpolates = name.endswith("kneser-ney")
+    for each in range(1, order + 1):  # Now, so that an open model no longer needs its dataset.
+        source.counts(each, adjusted=interpolates and each < order)
+    if interpolates:
         return partial(interpolated, settings.discount if name == "kneser-ney" else None)
     return partial(additive, {"mle": 0.0, "laplace": 1.0, "add-k": settings.k}[name])
 

@@ -14,8 +14,8 @@ from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.settings.language import LanguageSettings
 
-_MOST_TOKENS, _MOST_ROUNDS = 1 << 20, 2000
-_TOLERANCE = 1e-6  # The share by which a mix's perplexity may be above its least.
+_MOST_TOKENS, _MOST_ROUNDS = 1 << 20, 1000
+_TOLERANCE = 1e-5  # The share by which a mix's perplexity may be above its least.
 _EMPTY = "the text for --tune is empty"
 
 

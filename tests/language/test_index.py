@@ -112,6 +112,20 @@ def test_counts_are_indexed_only_when_they_are_asked_for(copy):
     assert folder.name.endswith("-2-gram-counts")
 
 
+@pytest.mark.parametrize("smoothing", ["laplace", "kneser-ney", "modified-kneser-ney"])
+def test_an_open_model_outlives_its_dataset(copy, smoothing):
+    model = NgramModel.load(copy, smoothing=smoothing)
+    shutil.rmtree(copy)
+    assert 1 < model.perplexity(LINES) < 60
+
+
+def test_counts_are_not_built_on_a_damaged_index(copy):
+    file = files(copy)["levels"]
+    replace(file, bytes(file.stat().st_size))
+    model = NgramModel.load(copy, smoothing="mle")
+    assert model.count(["<s>", "w0"]) == sum(line.split()[0] == "w0" for line in LINES) > 0
+
+
 @pytest.mark.parametrize("layout", [1, 2])
 def test_an_index_of_an_earlier_release_is_replaced(sound, copy, layout):
     folder = files(copy)["levels"].parent
