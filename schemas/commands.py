@@ -107,16 +107,34 @@ class NeighbourSettings(Settings):
     )
 
 
-class LoadSettings(Settings):
-    """Where in a warehouse the vectors go."""
+class LoadSettings(NeighbourSettings):
+    """Where in a warehouse the vectors go, and their neighbours."""
 
     table: str = Field(min_length=1, description="The table's name, exactly as written.")
-    namespace: str | None = Field(None, description="Its schema. Default: the connection's own.")
+    neighbours_table: str | None = Field(
+        None, min_length=1, description="A second table, for every item's or word's neighbours."
+    )
+    namespace: str | None = Field(None, description="Their schema. Default: the connection's own.")
     documents: bool = Field(False, description="Load the document vectors, not the words'.")
     hnsw: bool = Field(False, description="Build an HNSW cosine index (PostgreSQL).")
     replace_foreign: bool = Field(
         False, description="Replace a table that gramloom did not create."
     )
+
+    @property
+    def tables(self) -> list[str]:
+        return [self.table, self.neighbours_table] if self.neighbours_table else [self.table]
+
+    @model_validator(mode="after")
+    def _neighbours_have_a_table_of_their_own(self) -> Self:
+        if not self.neighbours_table:
+            if self.kind or self.top != NeighbourSettings().top:
+                raise ValueError("--top and --kind are for the neighbours; add --neighbours-table")
+        elif self.documents:
+            raise ValueError("--neighbours-table lists words or items, so it takes no --documents")
+        elif self.neighbours_table.casefold() == self.table.casefold():
+            raise ValueError("--neighbours-table needs another name than --table")
+        return self
 
 
 class JobSettings(Settings):

@@ -30,7 +30,7 @@ def load(
     run_id: str | None = None,
     json: Json = False,
 ) -> None:
-    """Replace a warehouse table's rows with a model's vectors, in one transaction.
+    """Replace warehouse tables' rows with a model's vectors and neighbours, in one swap.
 
     Args:
         model: A model, or the output of `run`.
@@ -39,7 +39,11 @@ def load(
     """
     done = gramloom.load(model, url, run_id=run_id, **keywords(settings))
     state = "now holds" if done.changed else "already holds"
-    show(json, asdict(done), [f"{done.table} {state} {done.rows:,} rows of run {done.run_id}"])
+    rows = {done.table: done.rows, done.neighbours_table: done.neighbour_rows}
+    lines = [
+        f"{table} {state} {rows[table]:,} rows of run {done.run_id}" for table in settings.tables
+    ]
+    show(json, asdict(done), lines)
 
 
 def job(file: str, /, *, settings: Annotated[JobSettings, Flags]) -> None:

@@ -3,9 +3,9 @@
 import logging
 from typing import NoReturn
 
-from gramloom.publish.gates import Candidate, judge
+from gramloom.publish.candidate import Candidate
+from gramloom.publish.gates import judge
 from gramloom.publish.job_file import JobFile
-from gramloom.publish.loading import holds_another_run
 from gramloom.publish.records import BASELINE, Check, Current, Identity, Summary, Unjudged, Verdict
 from gramloom.publish.releases import Releases
 from gramloom.publish.run_ids import is_before, is_latest
@@ -16,6 +16,7 @@ from gramloom.schemas.redaction import redact
 from gramloom.storage.folders import Model, open_dataset, open_model
 from gramloom.storage.locks import exclusive
 from gramloom.storage.verification import verify_folder
+from gramloom.warehouses.load import holds_another_run
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,7 @@ class Admission:
         model = self._model()
         unjudged = [] if current else self._require_vacant_warehouses(model)
         new = Candidate.of(self._run, model)
+        self._summary.evidence = model.manifest.evidence
         verdict = self._judge(new, current)
         verdict = verdict.model_copy(
             update={
@@ -89,7 +91,9 @@ class Admission:
         for target in self._job.warehouses:
             try:
                 with exclusive(self._releases.loading_lock, wait=True):  # DuckDB takes one process.
-                    is_taken = holds_another_run(self._job, target, model, self._run.run_id)
+                    is_taken = holds_another_run(
+                        model, self._job.url(target), self._run.run_id, target
+                    )
             except GramloomError as error:
                 message = f"table {target.table!r} could not be asked for an earlier run: {error}"
                 unjudged.append(Unjudged(gate=BASELINE, message=redact(message)))

@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 
 from gramloom import api
 from gramloom.arrays import contiguous
+from gramloom.items.catalog import Catalog
 from gramloom.publish.job_file import JobFile, expand
 from gramloom.publish.releases import Releases
 from gramloom.publish.runs import RunFolder
 from gramloom.publish.window import DatedInputs, days_of
 from gramloom.schemas.errors import InputError, SettingsError
-from gramloom.schemas.settings import PrepareSettings, Settings
+from gramloom.schemas.settings import PrepareSettings, Settings, TrainSettings
 from gramloom.schemas.tables import EMBEDDINGS, FIRST_WORD, VOCABULARY
 from gramloom.storage.folders import Dataset, Model, open_dataset, open_model
 from gramloom.storage.locations import Location
@@ -37,6 +38,8 @@ def prepare(
     given = _given(job.prepare)
     paths = ("user_dict", "abbreviations", "scratch")
     given |= {name: job.path(given[name]) for name in paths if given.get(name)}
+    if job.prepare.tokenizer_file:
+        given["tokenizer"] = job.path(job.prepare.tokenizer_file)
     settings = PrepareSettings.parse(given | {"overwrite": overwrite})
     options = [expand(each.replace("{run_id}", run.run_id)) for each in job.top.beam_options]
 
@@ -56,6 +59,11 @@ def prepare(
         run.window_file.delete()
 
 
+def check_items(job: JobFile) -> None:
+    """A wrong path or column is better found before the log is prepared."""
+    Catalog.check(TrainSettings.parse(_training(job)), job.prepare)
+
+
 def train(
     job: JobFile,
     run: RunFolder,
@@ -64,7 +72,9 @@ def train(
 ) -> None:
     dataset, trained = open_dataset(run.dataset), run.is_trained()
     # The run that a finished model started from may no longer be the latest: no reason to redo it.
-    if trained and _is_up_to_date(run, dataset, job.train, thorough=overwrite):
+    # Whether the table of items has been mended, only the trainer can tell.
+    may_stand = trained and not (overwrite and job.train.items)
+    if may_stand and _is_up_to_date(run, dataset, job.train, thorough=overwrite):
         return
     start = None
     if job.top.warm_start and job.train.model != "nnlm" and (found := baseline()):
@@ -73,7 +83,14 @@ def train(
             log.warning("run %s has another dimension or other words, so this starts cold", earlier)
             start = None
     decided = {"warm_start": start, "overwrite": overwrite or not trained}
-    api.train(dataset, run.model, **_given(job.train) | decided)
+    api.train(dataset, run.model, **_training(job) | decided)
+
+
+def _training(job: JobFile) -> dict[str, Any]:
+    given = _given(job.train)
+    if job.train.items:
+        given["items"] = job.path(job.train.items)
+    return given
 
 
 def _is_up_to_date(run: RunFolder, dataset: Dataset, settings: Settings, thorough: bool) -> bool:
@@ -100,7 +117,8 @@ def _given(settings: Settings) -> dict[str, Any]:
 
 def _side_files(job: JobFile, settings: PrepareSettings) -> Iterator[Location]:
     """What the job reads or writes besides its corpus and `out`. It may lie in an input folder."""
-    yield from (Location.of(file) for file in (settings.user_dict, settings.abbreviations) if file)
+    lists = (settings.user_dict, settings.abbreviations, settings.tokenizer_file)
+    yield from (Location.of(file) for file in lists if file)
     if settings.scratch:  # The folder itself may hold the corpus, and other runs' work.
         scratch = Location.of(settings.scratch)
         yield from (
@@ -109,7 +127,7 @@ def _side_files(job: JobFile, settings: PrepareSettings) -> Iterator[Location]:
             if _SCRATCH_PART.fullmatch(entry.base_name)
         )
     # A `${NAME}` that only later stages need may be unset on this host, which is no error.
-    for file in job.gates.evaluation_files:
+    for file in filter(None, (*job.gates.evaluation_files, job.train.items)):
         with suppress(SettingsError):
             yield Location.of(job.path(file))
     for target in job.warehouses:

@@ -2,20 +2,16 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from gramloom.arrays import to_numpy
+from gramloom.publish.candidate import NO_EARLIER_RUN, Candidate
+from gramloom.publish.event_gates import judge_events, recommended
 from gramloom.publish.records import Check, Identity, Unjudged, Verdict, Window
-from gramloom.publish.runs import RunFolder
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.job import Gates
 from gramloom.schemas.manifest import ModelManifest
-from gramloom.schemas.record import digest
 from gramloom.schemas.redaction import redact
-from gramloom.schemas.tables import EMBEDDINGS
-from gramloom.storage.folders import Model
 from gramloom.vectors.drift import drift, shared_rows
 from gramloom.vectors.embeddings import Embeddings
 from gramloom.vectors.evaluation import evaluate
@@ -25,30 +21,10 @@ _COMMON_WORDS, _PROBES, _NEIGHBOURS = 10_000, 1_000, 10
 _COMPARISONS = (
     "token_volume",
     "bad_record_rate",
-    "held_out_loss",
     "dimension",
     "vocabulary_churn",
     "neighbour_overlap",
 )
-_NO_BASELINE = "no earlier run is kept to compare with"
-
-
-@dataclass(frozen=True)
-class Candidate:
-    run_id: str
-    manifest: ModelManifest
-    vectors: Embeddings
-    identity: Identity
-    window: Window | None
-
-    @classmethod
-    def of(cls, run: RunFolder, model: Model) -> "Candidate":
-        """A corpus is known by its word counts, whatever its files' names, packing and order."""
-        manifest, vectors = model.manifest, Embeddings.load(model)
-        counts = to_numpy(model.read(EMBEDDINGS, ["count"])["count"]).tolist()
-        word_counts = digest([vectors.tokens, counts, manifest.totals.tokens])
-        identity = Identity(fingerprint=manifest.fingerprint(), word_counts=word_counts)
-        return cls(run.run_id, manifest, vectors, identity, run.window())
 
 
 def judge(
@@ -60,13 +36,21 @@ def judge(
 ) -> Verdict:
     """`published` holds the runs before this one, kept or not; `old` is the last good one."""
     results = [*_canaries(new.vectors, gates), *_evaluations(new, old, gates, files)]
+    if new.is_of_events:
+        results += judge_events(new, old, gates)
+    else:
+        results.append(_held_out_loss(new.manifest, old.manifest if old else None, gates))
     if old:
-        results.append(_token_volume(new, old, gates))
-        results += _totals(new.manifest, old.manifest, gates)
-        results += _words(new.vectors, old.vectors, gates)
+        comparisons = (_token_volume, _bad_record_rate, _vocabulary_churn, _neighbour_overlap)
+        results += [compare(new, old, gates) for compare in comparisons]
+        if new.vectors.dim != old.vectors.dim:
+            message = f"the dimension went from {old.vectors.dim} to {new.vectors.dim}"
+            results.append(
+                Check(gate="dimension", passed=False, value=new.vectors.dim, message=message)
+            )
         published = {**published, old.run_id: old.identity}
     else:
-        results += [Unjudged(gate=gate, message=_NO_BASELINE) for gate in _COMPARISONS]
+        results += [Unjudged(gate=gate, message=NO_EARLIER_RUN) for gate in _COMPARISONS]
     if not gates.allow_repeated_input:
         results.append(_new_input(new, published))
     if new.window:
@@ -86,7 +70,7 @@ def judge(
 def _new_input(new: Candidate, published: Mapping[str, Identity]) -> Check | Unjudged:
     known = {each.word_counts: run_id for run_id, each in published.items() if each.word_counts}
     if not known:
-        return Unjudged(gate="new_input", message=_NO_BASELINE)
+        return Unjudged(gate="new_input", message=NO_EARLIER_RUN)
     repeated = known.get(new.identity.word_counts or "")
     # A closed day may well leave the input as it was. A window full of copies is no such case.
     if repeated and new.window and 0 < new.window.idle_days < new.window.days - 1:
@@ -94,7 +78,7 @@ def _new_input(new: Candidate, published: Mapping[str, Identity]) -> Check | Unj
         return Unjudged(gate="new_input", message=message)
     if repeated:
         message = (
-            f"the input has the very same words and counts as run {repeated}'s; "
+            f"the input has the very same {_words(new)} and counts as run {repeated}'s; "
             "if that is usual, set allow_repeated_input = true"
         )
     else:
@@ -115,31 +99,37 @@ def _token_volume(new: Candidate, old: Candidate, gates: Gates) -> Check:
     if new.window and old.window:  # A window that is still filling up may grow as its days do.
         days = new.window.days_with_input / max(old.window.days_with_input, 1)
         high = (1 + high) * max(days, 1) - 1
-    message = (
-        f"tokens went from {was:,} to {now:,} ({change:+.1%}); {low:+.0%} to {high:+.0%} is allowed"
-    )
+    message = f"{'events' if new.is_of_events else 'tokens'} went from {was:,} to {now:,} "
+    message += f"({change:+.1%}); {low:+.0%} to {high:+.0%} is allowed"
     return Check(gate="token_volume", passed=low <= change <= high, value=change, message=message)
 
 
-def _totals(new: ModelManifest, old: ModelManifest, gates: Gates) -> Iterator[Check | Unjudged]:
-    before, after = (
-        m.dropped.bad_records / (m.dropped.bad_records + m.totals.documents) for m in (old, new)
-    )
-    limit = gates.max_bad_record_rate_rise
-    message = f"bad records went from {before:.2%} to {after:.2%}; a rise of {limit:.2%} is allowed"
-    yield Check(
+def _bad_record_rate(new: Candidate, old: Candidate, gates: Gates) -> Check:
+    before, after = _bad_share(old.manifest), _bad_share(new.manifest)
+    what, limit = "bad records", gates.max_bad_record_rate_rise
+    if (
+        new.is_of_events
+    ):  # Where many rows lack a field, as guests' do, their share is never steady.
+        what, limit = "bad or incomplete rows", max(limit, before / 2)
+    message = f"{what} went from {before:.2%} to {after:.2%}; a rise of {limit:.2%} is allowed"
+    return Check(
         gate="bad_record_rate", passed=after - before <= limit, value=after, message=message
     )
 
-    yield _held_out_loss(new, old, gates)
 
-    if new.settings.dim != old.settings.dim:
-        message = f"the dimension went from {old.settings.dim} to {new.settings.dim}"
-        yield Check(gate="dimension", passed=False, value=new.settings.dim, message=message)
+def _bad_share(manifest: ModelManifest) -> float:
+    dropped, bad, sound = manifest.dropped, manifest.dropped.bad_records, manifest.totals.documents
+    if manifest.dataset_settings.item_field:  # A record is then an event, and not a whole group.
+        bad += dropped.events_without_group + dropped.events_without_item
+        bad += dropped.events_without_time
+        sound = manifest.totals.tokens + dropped.repeated_items + dropped.items_past_basket_limit
+    return bad / (bad + sound)
 
 
-def _held_out_loss(new: ModelManifest, old: ModelManifest, gates: Gates) -> Check | Unjudged:
+def _held_out_loss(new: ModelManifest, old: ModelManifest | None, gates: Gates) -> Check | Unjudged:
     gate = "held_out_loss"
+    if old is None:
+        return Unjudged(gate=gate, message=NO_EARLIER_RUN)
     first, second = old.epochs[-1].held_out_loss, new.epochs[-1].held_out_loss
     if not (first and second):
         whose = "the earlier run's" if second else "this run's"
@@ -154,22 +144,31 @@ def _held_out_loss(new: ModelManifest, old: ModelManifest, gates: Gates) -> Chec
     return Check(gate=gate, passed=change <= limit, value=change, message=message)
 
 
-def _words(new: Embeddings, old: Embeddings, gates: Gates) -> Iterator[Check]:
+def _vocabulary_churn(new: Candidate, old: Candidate, gates: Gates) -> Check:
     # Words near the minimum count come and go every night, so only the commoner ones are watched.
-    common = old.tokens[: min(_COMMON_WORDS, max(len(old) // 4, 1))]
-    lost = [token for token in common if token not in new.rows]
+    common = old.vectors.tokens[
+        : min(_COMMON_WORDS, max(old.manifest.totals.trained_words // 4, 1))
+    ]
+    lost = [token for token in common if token not in new.vectors.rows]
     churn, limit = len(lost) / len(common), gates.max_vocabulary_churn
     named = f" ({', '.join(map(repr, lost[:5]))})" if lost else ""
-    message = f"{churn:.1%} of the {len(common):,} commonest words are gone{named}"
+    message = f"{churn:.1%} of the {len(common):,} commonest {_words(new)} are gone{named}"
     message += f"; {limit:.0%} is allowed"
-    yield Check(gate="vocabulary_churn", passed=churn <= limit, value=churn, message=message)
-
-    overlap, least = _overlap(new, old), gates.min_neighbour_overlap
-    message = f"common words keep {overlap:.0%} of their nearest neighbours; {least:.0%} is needed"
-    yield Check(gate="neighbour_overlap", passed=overlap >= least, value=overlap, message=message)
+    return Check(gate="vocabulary_churn", passed=churn <= limit, value=churn, message=message)
 
 
-def _overlap(new: Embeddings, old: Embeddings) -> float:
+def _neighbour_overlap(new: Candidate, old: Candidate, gates: Gates) -> Check:
+    if new.is_of_events and old.is_of_events:
+        overlap = _recommendations_kept(new, old)
+    else:
+        overlap = _nearest_kept(new.vectors, old.vectors)
+    least = gates.min_neighbour_overlap
+    message = f"common {_words(new)} keep {overlap:.0%} of their nearest neighbours"
+    message += f"; {least:.0%} is needed"
+    return Check(gate="neighbour_overlap", passed=overlap >= least, value=overlap, message=message)
+
+
+def _nearest_kept(new: Embeddings, old: Embeddings) -> float:
     """Among the common words that both know, so that it needs no alignment."""
     shared = [rows[:_COMMON_WORDS] for rows in shared_rows(old, new)]
     if (top := min(_NEIGHBOURS, len(shared[0]) - 1)) < 1:
@@ -178,6 +177,23 @@ def _overlap(new: Embeddings, old: Embeddings) -> float:
     units = (model.unit_vectors[rows] for model, rows in zip((old, new), shared, strict=True))
     before, after = (nearest(unit, unit[probes], probes[:, None], top)[0] for unit in units)
     return float((before[:, :, None] == after[:, None, :]).any(axis=2).mean())
+
+
+def _recommendations_kept(new: Candidate, old: Candidate) -> float:
+    """By `together`, since the cosines of a sparse log differ even between two seeds."""
+    old_rows, new_rows = shared_rows(old.vectors, new.vectors)
+    if len(new_rows) < 2:
+        return 0.0
+    before = recommended(old, old_rows[:_PROBES], _NEIGHBOURS)
+    after = recommended(new, new_rows[:_PROBES], _NEIGHBOURS)
+    new_row_of = np.full(len(old.vectors), len(new.vectors))  # No row, for an item that has gone.
+    new_row_of[old_rows] = new_rows
+    is_kept = (new_row_of[before][:, :, None] == after[:, None, :]).any(axis=2)
+    return float(is_kept[before >= 0].mean())
+
+
+def _words(candidate: Candidate) -> str:
+    return "items" if candidate.is_of_events else "words"
 
 
 def _canaries(vectors: Embeddings, gates: Gates) -> Iterator[Check]:
@@ -206,7 +222,7 @@ def _evaluations(
         if old and math.isfinite(was := _score(old, file)):
             least, before = max(least, was - gates.max_evaluation_drop), f", from {was:.3f}"
         else:
-            why = f"run {old.run_id} knows too few of its words" if old else _NO_BASELINE
+            why = f"run {old.run_id} knows too few of its words" if old else NO_EARLIER_RUN
             yield Unjudged(gate="evaluation_drop", message=f"{name}: {why}")
         message = f"{name} scores {now.score:.3f}{before}; {least:.3f} is needed"
         yield Check(gate="evaluation", passed=now.score >= least, value=now.score, message=message)

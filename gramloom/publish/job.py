@@ -150,6 +150,8 @@ class JobRun:
     def _build(self, still_ours: Callable[[], None]) -> None:
         stages, overwrite = self._settings.stages, self._settings.overwrite
         if "prepare" in stages:
+            if "train" in stages and (overwrite or not self._run.is_trained()):
+                building.check_items(self._job)
             building.prepare(self._job, self._file, self._releases, self._run, overwrite)
             self._summary.window = self._run.window()
             still_ours()

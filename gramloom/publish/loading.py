@@ -8,10 +8,7 @@ from gramloom.publish.job_file import JobFile
 from gramloom.publish.records import Current, Summary
 from gramloom.publish.releases import Releases
 from gramloom.schemas.errors import GramloomError, InputError
-from gramloom.schemas.job import Target
-from gramloom.storage.folders import Model
 from gramloom.storage.locks import exclusive
-from gramloom.warehouses.base import MARK, TableContents
 from gramloom.warehouses.load import check_target, load_vectors
 
 log = logging.getLogger(__name__)
@@ -20,17 +17,6 @@ log = logging.getLogger(__name__)
 def check_targets(job: JobFile) -> None:
     for target in job.warehouses:
         check_target(job.url(target), target)
-
-
-def holds_another_run(job: JobFile, target: Target, model: Model, run_id: str) -> bool:
-    """Whether gramloom has filled the target's table from some other run. It changes no table."""
-    url, contents = job.url(target), TableContents(model, run_id, target)
-    with check_target(url, target).connect(url, contents) as warehouse:
-        existing = warehouse.existing()
-        if existing is None or (existing.comment, existing.columns) != (MARK, contents.columns):
-            return False
-        rows, of_this_run, _ = warehouse.read_back([""], staged=False)
-        return bool(rows != (of_this_run or 0))  # Some warehouses count no rows as NULL.
 
 
 def load_live_run(job: JobFile, releases: Releases, summary: Summary) -> None:
@@ -78,7 +64,7 @@ def _load(
         try:
             summary.loads.append(load_vectors(model, job.url(target), run_id, target))
         except GramloomError as error:  # One that is down must not hold the others back.
-            log.warning("table %s was not loaded: %s", target.table, error)
+            log.warning("table %s was not loaded: %s", " and ".join(target.tables), error)
             failures.append(error)
     if failures:
         raise type(failures[0])(

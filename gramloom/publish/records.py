@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, TypeAdapter, ValidationError
 
 from gramloom.publish.run_ids import RUN_ID, is_before
+from gramloom.schemas.evidence import Evidence
 from gramloom.schemas.record import Record
 from gramloom.storage.locations import Location
 from gramloom.vectors.drift import Drift
@@ -176,6 +177,7 @@ class Summary:
     published_at: datetime | None = None
     previous: str | None = None
     window: Window | None = None
+    evidence: Evidence | None = None
     checks: list[Check] = field(default_factory=list)
     unjudged: list[Unjudged] = field(default_factory=list)
     drift: Drift | None = None

@@ -9,29 +9,40 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from gramloom.schemas.commands import LoadSettings
 from gramloom.schemas.errors import SettingsError
 from gramloom.storage.locations import Location
 from gramloom.storage.signals import signals_deferred
 from gramloom.warehouses.base import (
     MARK,
     Existing,
-    TableContents,
+    ReadBack,
+    Staged,
     create_table,
     driver_error,
+    fits,
     quoted,
 )
+from gramloom.warehouses.contents import TableContents
 
 _URL = re.compile(r"duckdb:///(?!(?:.*/)?:memory:|.*://|.*\?\w+=)(.+)", re.DOTALL)
 _INCOMING = "gramloom incoming rows"
+_TYPES = {
+    "string": "VARCHAR",
+    "int32": "INTEGER",
+    "int64": "BIGINT",
+    "float": "FLOAT",
+    "vector": "FLOAT[{dim}]",
+}
 
 
 @contextmanager
-def connect(url: str, contents: TableContents) -> Iterator["DuckDb"]:
+def connect(url: str, settings: LoadSettings) -> Iterator["DuckDb"]:
     file = _file(url)
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
         with duckdb.connect(file) as connection:
-            yield DuckDb(connection, contents)
+            yield DuckDb(connection, settings.namespace)
     except duckdb.Error as error:
         busy = any(word in str(error).lower() for word in ("set lock", "conflict", "no space"))
         raise driver_error("DuckDB", error, transient=busy) from None
@@ -42,8 +53,8 @@ class DuckDb:
 
     is_embedded = True
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, contents: TableContents) -> None:
-        self._connection, self._contents = connection, contents
+    def __init__(self, connection: duckdb.DuckDBPyConnection, namespace: str | None) -> None:
+        self._connection = connection
         self._sql("SET enable_progress_bar = false; BEGIN")
         ((database, schema, path, engine),) = self._sql(
             "SELECT database_name, current_schema(), path, type FROM duckdb_databases() "
@@ -52,50 +63,55 @@ class DuckDb:
         # DuckDB opens a Parquet, CSV or JSON file as a database in memory, which stores nothing.
         if path is None or engine != "duckdb":
             raise SettingsError("the URL names a file that is not a DuckDB database; name another")
-        self._names = (contents.settings.namespace or schema, contents.settings.table)
-        # Without the database, a schema called `temp`, or called as the file is, would mean a database.
-        self._table = quoted(database, *self._names)
-        self._vector = f"FLOAT[{contents.dim}]"
+        self._database, self._schema = database, namespace or schema
 
-    def existing(self) -> Existing | None:
+    def existing(self, contents: TableContents) -> Existing | None:
         listed = self._sql(
             "SELECT table_schema, table_name, table_type, table_comment "
             "FROM information_schema.tables WHERE table_catalog = current_database()"
         )
-        found = [row for row in listed if _folded(row[:2]) == _folded(self._names)]
+        names = (self._schema, contents.name)
+        found = [row for row in listed if _folded(row[:2]) == _folded(names)]
         if not found:
             return None
         schema, name, kind, comment = found[0]
         if kind != "BASE TABLE":
             return Existing(kind=kind.lower())
-        if (schema, name) != self._names:
+        if (schema, name) != names:
             return Existing(other_spelling=f"{schema}.{name}")
-        types = {column: type_ for column, type_, *_ in self._sql(f"DESCRIBE {self._table}")}
-        fits = list(types) == self._contents.columns and types["vector"] == self._vector
-        return Existing(comment, list(types), fits)
+        described = self._sql(f"DESCRIBE {self._table(contents)}")
+        types, wanted = {column: type_ for column, type_, *_ in described}, contents.types(_TYPES)
+        is_alike = list(types) == list(wanted) and types.get("vector") == wanted.get("vector")
+        return Existing(comment, list(types), is_alike)
 
-    def stage(self, parts: Iterator[pa.Table], existing: Existing | None) -> None:
-        if existing and existing.fits:
-            self._sql(f"DELETE FROM {self._table}")  # Which keeps the user's indexes.
+    def stage(
+        self, contents: TableContents, parts: Iterator[pa.Table], existing: Existing | None
+    ) -> None:
+        table = self._table(contents)
+        if fits(existing):
+            self._sql(f"DELETE FROM {table}")  # Which keeps the user's indexes.
         else:
-            columns = self._contents.declaration("VARCHAR", "BIGINT", self._vector)
-            self._sql(f"{create_table(existing)} {self._table} ({columns})")
-            self._sql(f"COMMENT ON TABLE {self._table} IS '{MARK}'")
+            self._sql(f"{create_table(existing)} {table} ({contents.declaration(_TYPES)})")
+            self._sql(f"COMMENT ON TABLE {table} IS '{MARK}'")
         for part in parts:
             with signals_deferred():
                 self._connection.register(_INCOMING, part)
-            self._sql(f"INSERT INTO {self._table} SELECT * FROM {quoted(_INCOMING)}")
+            self._sql(f"INSERT INTO {table} SELECT * FROM {quoted(_INCOMING)}")
 
-    def read_back(self, keys: Sequence[str], *, staged: bool) -> tuple[int, int, dict[str, Any]]:
-        table, key = self._table, self._contents.key
+    def read_back(self, contents: TableContents, keys: Sequence[str], *, staged: bool) -> ReadBack:
+        table = self._table(contents)
         ((rows, of_this_run),) = self._sql(
-            f"SELECT count(*), count_if(run_id = ?) FROM {table}", self._contents.run_id
+            f"SELECT count(*), count_if(run_id = ?) FROM {table}", contents.run_id
         )
-        found = self._sql(f"SELECT {key}, vector FROM {table} WHERE {key} IN ?", keys)
-        return rows, of_this_run, dict(found)
+        found = self._sql(f"SELECT * FROM {table} WHERE {contents.key} IN ?", keys)
+        return ReadBack(rows, of_this_run or 0, found)
 
-    def swap(self, existing: Existing | None) -> None:
+    def swap(self, staged: Staged) -> None:
         self._sql("COMMIT")
+
+    def _table(self, contents: TableContents) -> str:
+        # Without the database, a schema called `temp`, or called as the file is, would mean a database.
+        return quoted(self._database, self._schema, contents.name)
 
     def _sql(self, statement: str, *values: object) -> list[Any]:
         # DuckDB turns a signal into a RuntimeError, and may then finish the statement all the same.

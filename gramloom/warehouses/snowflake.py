@@ -7,7 +7,6 @@ import json
 import os
 import re
 import tempfile
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -18,17 +17,21 @@ import pyarrow as pa
 import snowflake.connector
 from snowflake.connector import errors
 
+from gramloom.schemas.commands import LoadSettings
 from gramloom.schemas.errors import SettingsError
 from gramloom.storage.locations import Location
 from gramloom.warehouses.base import (
     MARK,
     Existing,
-    TableContents,
+    ReadBack,
+    Staged,
     create_table,
     driver_error,
+    fits,
     quoted,
     write_parquet,
 )
+from gramloom.warehouses.contents import TableContents
 
 # At login the connector would ask every cloud's metadata address where it is running. From version 5
 # this variable is the only way to stop it. It stays set, since a background thread reads it.
@@ -38,14 +41,21 @@ _URL = re.compile(
     r"snowflake://(?:(?P<user>[^:/]*)(?::(?P<password>[^/]*))?@)?(?P<account>[\w.-]+)(?::443)?"
     r"/(?P<database>[^/]+)/(?P<schema>[^/]+)/?"
 )
+_TYPES = {
+    "string": "VARCHAR",
+    "int32": "INTEGER",
+    "int64": "BIGINT",
+    "float": "FLOAT",
+    "vector": "ARRAY",  # Until it is cast.
+}
 
 
 @contextmanager
-def connect(url: str, contents: TableContents) -> Iterator["Snowflake"]:
-    options = _options(url, contents.settings.namespace)
+def connect(url: str, settings: LoadSettings) -> Iterator["Snowflake"]:
+    options = _options(url, settings.namespace)
     try:
         with closing(snowflake.connector.connect(**options)) as connection:
-            yield Snowflake(connection.cursor(), contents)
+            yield Snowflake(connection.cursor())
     except errors.Error as error:
         raise driver_error("Snowflake", error, transient=_is_transient(error)) from None
 
@@ -81,79 +91,81 @@ class Snowflake:
 
     is_embedded = False
 
-    def __init__(self, cursor: Any, contents: TableContents) -> None:
-        self._cursor, self._contents, name = cursor, contents, contents.settings.table
-        # A plain name is stored in upper case, so that queries need no quotes.
-        self._name = name.upper() if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else name
-        self._table, self._stage = quoted(self._name), f"GRAMLOOM_{uuid.uuid4().hex.upper()}"
-        self._vector = f"VECTOR(FLOAT, {contents.dim})"
+    def __init__(self, cursor: Any) -> None:
+        self._cursor = cursor
 
-    def existing(self) -> Existing | None:
+    def existing(self, contents: TableContents) -> Existing | None:
         found = self._sql(
             "SELECT comment, table_type FROM information_schema.tables "
             "WHERE table_schema = CURRENT_SCHEMA() AND table_name = ?",
-            self._name,
+            _stored_name(contents),
         )
         if not found:
             return None
         comment, kind = found[0]
         if kind != "BASE TABLE":
             return Existing(kind=kind.lower())
-        names = [row[0].lower() for row in self._sql(f"DESCRIBE TABLE {self._table}")]
-        if names != self._contents.columns or comment != MARK:
-            return Existing(comment, names, fits=False)
-        first = self._sql(f"SELECT vector FROM {self._table} LIMIT 1")
-        return Existing(
-            MARK, names, fits=bool(first) and len(_floats(first[0][0])) == self._contents.dim
-        )
+        table = quoted(_stored_name(contents))
+        names = [row[0].lower() for row in self._sql(f"DESCRIBE TABLE {table}")]
+        is_alike = names == contents.columns and comment == MARK
+        if is_alike and contents.dim:
+            first = self._sql(f"SELECT vector FROM {table} LIMIT 1")
+            is_alike = bool(first) and len(_floats(first[0][0])) == contents.dim
+        return Existing(comment, names, is_alike)
 
-    def stage(self, parts: Iterator[pa.Table], existing: Existing | None) -> None:
-        stage, arrays = self._stage, f"{self._stage}_ARRAYS"
+    def stage(
+        self, contents: TableContents, parts: Iterator[pa.Table], existing: Existing | None
+    ) -> None:
+        stage = contents.stage.upper()
         self._sql(f"CREATE TEMPORARY STAGE {stage}_FILES")
         with tempfile.TemporaryDirectory() as folder:
-            file = write_parquet(parts, Path(folder))
+            file = write_parquet(contents, parts, Path(folder))
             self._sql(f"PUT 'file://{file}' @{stage}_FILES AUTO_COMPRESS = FALSE")
-        declared = self._contents.declaration("VARCHAR", "BIGINT", "ARRAY")
-        self._sql(f"CREATE TEMPORARY TABLE {arrays} ({declared})")
+        copied = f"{stage}_ARRAYS" if contents.dim else stage
+        self._sql(f"CREATE TEMPORARY TABLE {copied} ({contents.declaration(_TYPES)})")
         self._sql(
-            f"COPY INTO {arrays} FROM @{stage}_FILES FILE_FORMAT = (TYPE = PARQUET) "
+            f"COPY INTO {copied} FROM @{stage}_FILES FILE_FORMAT = (TYPE = PARQUET) "
             "MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"
         )
-        columns = (
-            f"vector::{self._vector} AS vector" if name == "vector" else name
-            for name in self._contents.columns
-        )
-        self._sql(f"CREATE TEMPORARY TABLE {stage} AS SELECT {', '.join(columns)} FROM {arrays}")
+        if contents.dim:
+            cast = f"vector::VECTOR(FLOAT, {contents.dim}) AS vector"
+            columns = ", ".join(cast if name == "vector" else name for name in contents.columns)
+            self._sql(f"CREATE TEMPORARY TABLE {stage} AS SELECT {columns} FROM {copied}")
 
-    def read_back(self, keys: Sequence[str], *, staged: bool) -> tuple[int, int, dict[str, Any]]:
-        table, key = self._stage if staged else self._table, self._contents.key
+    def read_back(self, contents: TableContents, keys: Sequence[str], *, staged: bool) -> ReadBack:
+        table = contents.stage if staged else quoted(_stored_name(contents))
         ((rows, of_this_run),) = self._sql(
-            f"SELECT COUNT(*), COUNT_IF(run_id = ?) FROM {table}", self._contents.run_id
+            f"SELECT COUNT(*), COUNT_IF(run_id = ?) FROM {table}", contents.run_id
         )
-        found = self._sql(
-            f"SELECT {key}, vector FROM {table} WHERE {key} IN ({', '.join('?' * len(keys))})",
-            *keys,
-        )
-        return rows, of_this_run, {name: _floats(vector) for name, vector in found}
+        wanted = ", ".join("?" * len(keys))
+        found = self._sql(f"SELECT * FROM {table} WHERE {contents.key} IN ({wanted})", *keys)
+        if contents.dim:
+            at = contents.columns.index("vector")
+            found = [(*row[:at], _floats(row[at]), *row[at + 1 :]) for row in found]
+        return ReadBack(rows, of_this_run or 0, found)
 
-    def swap(self, existing: Existing | None) -> None:
-        if existing and existing.fits:
-            for statement in (
-                "BEGIN",
-                f"DELETE FROM {self._table}",
-                f"INSERT INTO {self._table} SELECT * FROM {self._stage}",
-                "COMMIT",
-            ):
+    def swap(self, staged: Staged) -> None:
+        """Making a table commits by itself, so a new one appears before the others change."""
+        refills = []
+        for contents, existing in staged.items():
+            table, rows = quoted(_stored_name(contents)), f"SELECT * FROM {contents.stage}"
+            if fits(existing):
+                refills += [f"DELETE FROM {table}", f"INSERT INTO {table} {rows}"]
+            else:
+                grants = " COPY GRANTS" if existing else ""
+                self._sql(f"{create_table(existing)} {table}{grants} COMMENT = '{MARK}' AS {rows}")
+        if refills:
+            for statement in ("BEGIN", *refills, "COMMIT"):
                 self._sql(statement)
-        else:
-            grants = " COPY GRANTS" if existing else ""
-            self._sql(
-                f"{create_table(existing)} {self._table}{grants} COMMENT = '{MARK}' "
-                f"AS SELECT * FROM {self._stage}"
-            )
 
     def _sql(self, statement: str, *values: object) -> list[Any]:
         return self._cursor.execute(statement, values or None).fetchall()  # type: ignore[no-any-return]
+
+
+def _stored_name(contents: TableContents) -> str:
+    """A plain name is stored in upper case, so that queries need no quotes."""
+    is_plain = re.fullmatch(r"[A-Za-z_]\w*", contents.name, re.ASCII)
+    return contents.name.upper() if is_plain else contents.name
 
 
 def _floats(vector: Any) -> Any:

@@ -63,3 +63,10 @@ def test_retention_leaves_the_files_that_a_user_put_in_a_run(nights, write):
     assert nights.run("2").summary["removed"] == ["1"]
     assert {path for path in nights.out.glob("runs/1/**/*") if path.is_file()} == mine
     assert nights.run("2").summary["removed"] == []
+
+
+def test_a_tokenizers_file_is_found_from_the_job_file(cli, write):
+    write("a b", "corpus.txt")
+    file = write("not a tokenizer", "pieces.model")
+    job = write('inputs = "."\nout = "out"\n[prepare]\ntokenizer = "pieces.model"', "job.toml")
+    assert f"{file} is neither a SentencePiece model" in cli("job", job, "--run-id=1").err

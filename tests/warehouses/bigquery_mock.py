@@ -91,10 +91,8 @@ class Mock:
             load, rows = self.upload["configuration"]["load"], pq.read_table(io.BytesIO(body))
             # Without both of these, BigQuery reads a list as nested records.
             assert load["parquetOptions"]["enableListInference"]
-            assert (
-                pq.ParquetFile(io.BytesIO(body)).schema.column(rows.num_columns - 2).path
-                == "vector.list.element"
-            )
+            paths = [column.path for column in pq.ParquetFile(io.BytesIO(body)).schema]
+            assert ("vector.list.element" in paths) == ("vector" in rows.column_names)
             # Each column must have the mode that the official client would write for the table.
             fields = self.schemas[load["destinationTable"]["tableId"]]
             wanted = bq_to_arrow_schema([SchemaField.from_api_repr(field) for field in fields])
@@ -113,6 +111,8 @@ class Mock:
             )
 
         def cell(found):
+            if found is None:
+                return {"v": None}
             return {"v": [cell(each) for each in found] if isinstance(found, list) else str(found)}
 
         parameters = {

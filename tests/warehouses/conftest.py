@@ -1,6 +1,7 @@
 import pytest
 
 import gramloom
+from tests import shops
 from tests.corpora import topics
 from tests.warehouses.contract import TOKENS
 
@@ -17,3 +18,8 @@ def models(tmp_path_factory):
     return [
         gramloom.train(dataset, folder / str(n), **settings) for n, settings in enumerate(kinds)
     ]
+
+
+@pytest.fixture
+def shop_models(tmp_path_factory):
+    return shops.shop_models(tmp_path_factory.getbasetemp() / "shop-models")

@@ -21,6 +21,7 @@ from tests.warehouses.contract import (
     check_loading,
     documented_query,
 )
+from tests.warehouses.neighbours import check_neighbours
 
 
 @pytest.fixture
@@ -133,3 +134,36 @@ def test_an_interrupted_load_tells_what_the_table_holds(
     assert f"table t {told}" in caplog.text
     assert_holds(sql, "t", models[held], str(held))
     assert signal.getsignal(number) is handler
+
+
+def test_neighbours(url, sql, shop_models):
+    check_neighbours(url, sql, shop_models)
+
+
+def test_a_model_of_words_has_neighbours_too_and_no_labels(cli, url, sql, models):
+    result = cli("load", models[0].location, url, "--table=words", "--neighbours-table=near")
+    assert "near now holds" in result.out
+    assert [row[0] for row in sql("DESCRIBE near")] == [
+        "token",
+        "rank",
+        "neighbour",
+        "score",
+        "run_id",
+    ]
+    found = sql(
+        "SELECT neighbour, score FROM near WHERE token = 't1w1' AND rank <= 10 ORDER BY rank"
+    )
+    assert_same_neighbours(found, models[0], "t1w1")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"top": 5}, "add `neighbours_table`"),
+        ({"neighbours_table": "T"}, "needs another name"),
+        ({"neighbours_table": "near", "documents": True}, "takes no documents"),
+    ],
+)
+def test_neighbours_need_a_table_of_their_own(url, models, settings, message):
+    with pytest.raises(SettingsError, match=message):
+        gramloom.load(models[2], url, table="t", **settings)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -18,6 +19,7 @@ from tests.warehouses.contract import (
     check_loading,
     documented_query,
 )
+from tests.warehouses.neighbours import check_neighbours
 
 pytestmark = pytest.mark.services
 
@@ -139,3 +141,23 @@ def test_a_wrong_password_is_a_bad_setting_and_is_not_shown(url, models):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     assert (result.returncode, "authentication failed" in result.stderr) == (2, True)
     assert "hunter2" not in result.stderr
+
+
+def test_neighbours(url, sql, shop_models):
+    check_neighbours(url, sql, shop_models)
+    sql("SET enable_seqscan = off")
+    assert "token_rank_idx" in str(sql("EXPLAIN SELECT * FROM near WHERE token = 'sku1'"))
+
+
+@pytest.mark.parametrize("order", [("a", "b"), ("b", "a")])
+def test_a_reader_of_both_tables_sees_one_run_and_meets_no_deadlock(url, sql, shop_models, order):
+    tables = {"table": "a", "neighbours_table": "b"}
+    gramloom.load(shop_models[0], url, run_id="old", **tables)
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(url) as reader:
+        reader.execute("SET deadlock_timeout = '500ms'")  # The reader would be the one to fail.
+        seen = reader.execute(f"SELECT DISTINCT run_id FROM {order[0]}").fetchall()
+        loading = pool.submit(gramloom.load, shop_models[1], url, run_id="new", **tables)
+        wait_for(lambda: sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        seen += reader.execute(f"SELECT DISTINCT run_id FROM {order[1]}").fetchall()
+    assert (seen, loading.result().changed) == ([("old",), ("old",)], True)
+    assert sql("SELECT run_id FROM a UNION SELECT run_id FROM b") == [("new",)]

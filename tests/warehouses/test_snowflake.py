@@ -18,6 +18,7 @@ from gramloom.storage.locations import Location
 from gramloom.warehouses import snowflake as ours  # Which switches the connector's probes off.
 from tests.servers import free_port
 from tests.warehouses.contract import check_a_table_made_meanwhile_is_kept, check_loading
+from tests.warehouses.neighbours import check_neighbours, check_one_transaction_refills_both
 from tests.warehouses.snowflake_server import PASSWORD, snowflake_server
 
 pytestmark = pytest.mark.filterwarnings("ignore:Arrow output on a DB-API result")  # fakesnow's.
@@ -58,7 +59,7 @@ def address(port, login=f"me:{PASSWORD}"):
     return f"snowflake://{login}@account/db/data?warehouse=small&{options}"
 
 
-def test_loading(server, models):
+def test_loading(server, models, shop_models):
     url = address(server.port)
     with closing(snowflake.connector.connect(**ours._options(url, None))) as connection:
 
@@ -67,6 +68,8 @@ def test_loading(server, models):
 
         check_loading(url, sql, models, "vectors", "vectors")
         check_a_table_made_meanwhile_is_kept(url, sql, models)
+        check_neighbours(url, sql, shop_models)
+        check_one_transaction_refills_both(url, shop_models, ours.Snowflake)
 
 
 @pytest.mark.parametrize("option", ["private_key_file=key.p8", "private_key=${KEY}"])
@@ -112,9 +115,9 @@ def test_the_connector_talks_to_the_server_and_to_nothing_else(server, tmp_path)
     script = (
         "import sys, types\n"
         "from gramloom.warehouses.snowflake import connect\n"
-        "settings = types.SimpleNamespace(table='t', namespace=None)\n"
-        "with connect(sys.argv[1], types.SimpleNamespace(settings=settings, dim=8)) as warehouse:\n"
-        "    for _ in range(5): warehouse.existing()"
+        "settings = types.SimpleNamespace(name='t', namespace=None)\n"
+        "with connect(sys.argv[1], settings) as warehouse:\n"
+        "    for _ in range(5): warehouse.existing(settings)"
     )
     environment = {
         name: value

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import gramloom
+from gramloom.warehouses.bigquery import BigQuery
 from tests.servers import free_port
 from tests.warehouses.bigquery_mock import bigquery_server
 from tests.warehouses.contract import (
@@ -14,6 +15,7 @@ from tests.warehouses.contract import (
     check_loading,
     documented_query,
 )
+from tests.warehouses.neighbours import check_neighbours, check_one_transaction_refills_both
 
 
 @pytest.mark.parametrize("password", ["hunter2-secret", "hunter2@sec/ret", "hunter2%zz"])
@@ -28,7 +30,7 @@ def test_an_unreachable_server_is_worth_retrying_and_the_password_is_not_shown(
     assert "hunter2" not in result.err
 
 
-def test_bigquery_against_a_mock(models, monkeypatch):
+def test_bigquery_against_a_mock(models, shop_models, monkeypatch):
     with bigquery_server() as (address, mock):
         monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", address)
         url = "bigquery://project/data"
@@ -43,6 +45,8 @@ def test_bigquery_against_a_mock(models, monkeypatch):
         }
         check_case_is_not_ignored(url, sql, models)
         check_a_table_made_meanwhile_is_kept(url, sql, models)
+        check_neighbours(url, sql, shop_models)
+        check_one_transaction_refills_both(url, shop_models, BigQuery)
         with pytest.raises(gramloom.SettingsError, match="names hold only"):
             gramloom.load(models[0], url, table="a`; DROP TABLE theirs")
 

@@ -1,0 +1,107 @@
+"""The gates for a model of events. Each judges by hit rates, and allows for their sampling error."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramloom.arrays import Array, contiguous, to_numpy
+from gramloom.items.evidence import judge_dataset
+from gramloom.items.together import Together
+from gramloom.publish.candidate import NO_EARLIER_RUN, Candidate
+from gramloom.publish.records import Check, Unjudged
+from gramloom.schemas.errors import InputError
+from gramloom.schemas.evidence import Evidence
+from gramloom.schemas.job import Gates
+from gramloom.schemas.redaction import redact
+from gramloom.schemas.tables import DOCUMENTS, GROUPS, HELD_OUT
+from gramloom.storage.folders import Dataset, open_dataset
+
+# By chance alone, a figure falls this many standard errors short about one night in 700.
+_STANDARD_ERRORS = 3
+_FEWEST_GROUPS = 10  # Fewer do not tell what that error is.
+
+
+def judge_events(new: Candidate, old: Candidate | None, gates: Gates) -> Iterator[Check | Unjudged]:
+    yield from against_counts(new.manifest.evidence, gates)
+    if old is None:
+        yield Unjudged(gate="new_events", message=NO_EARLIER_RUN)
+        return
+    if not (expected := old.manifest.evidence):
+        yield Unjudged(gate="new_events", message=f"run {old.run_id} has no evidence of its own")
+        return
+    try:
+        dataset = open_dataset(new.run.dataset)
+        groups = new_groups(dataset, open_dataset(old.run.dataset))
+        found = judge_dataset(old.model, dataset, groups) if len(groups) else None
+    except InputError as error:
+        yield Unjudged(gate="new_events", message=redact(str(error)))
+        return
+    yield against_expected(found, expected, old.run_id, gates)
+
+
+def against_counts(evidence: Evidence | None, gates: Gates) -> Iterator[Check | Unjudged]:
+    """A model has to earn its keep against what a `GROUP BY` would give."""
+    gate = "lead_over_counts"
+    if evidence is None or evidence.groups < _FEWEST_GROUPS:
+        yield Unjudged(gate=gate, message="the log has too few groups to judge a model on")
+        return
+    rivals = {"co-occurrence counts": evidence.cooccurrence, "best-sellers": evidence.best_sellers}
+    for name, rival in rivals.items():
+        rate = evidence.model.hit_rate
+        least = (1 + gates.min_lead_over_counts) * rival.hit_rate - _STANDARD_ERRORS * rival.margin
+        message = (
+            f"the hit rate at {evidence.top} is {rate:.3f}, against {rival.hit_rate:.3f} for "
+            f"{name}; {max(least, 0):.3f} is needed"
+        )
+        yield Check(gate=gate, passed=rate >= least, value=rate - rival.hit_rate, message=message)
+
+
+def against_expected(
+    found: Evidence | None, expected: Evidence, run_id: str, gates: Gates
+) -> Check | Unjudged:
+    """Whether the last good model foretells the new groups as it did its own held-out ones.
+
+    One day of nonsense hardly moves a model of ninety, but it takes away all of the older model's lead
+    over best-sellers on that day. The hit rate itself falls less, since best-sellers may still sell.
+    """
+    if found is None or min(found.groups, expected.groups) < _FEWEST_GROUPS:
+        message = f"too few groups are new since run {run_id}, or were held out by it"
+        return Unjudged(gate="new_events", message=message)
+    was, now = (each.model.hit_rate - each.best_sellers.hit_rate for each in (expected, found))
+    share = 1 - gates.max_lead_drop
+    error = math.hypot(share * expected.best_sellers.margin, found.best_sellers.margin)
+    least = share * was - _STANDARD_ERRORS * error
+    message = (
+        f"on {found.groups:,} new groups, the hit rate of run {run_id} leads best-sellers' by "
+        f"{now:+.3f}, from {was:+.3f} on its own; {least:+.3f} is needed"
+    )
+    if now < least:
+        message += ". Are the ids in the newest input right?"
+    return Check(gate="new_events", passed=now >= least, value=now, message=message)
+
+
+def new_groups(dataset: Dataset, older: Dataset) -> Array:
+    """Those of a dataset's held-out groups, which are its latest, that an older dataset lacks."""
+    latest = np.unique(to_numpy(dataset.read(HELD_OUT, ["document"])["document"]))
+    if dataset.manifest.settings.session_gap:  # A session's number changes as the window moves.
+        times, known = (to_numpy(each.read(GROUPS, ["time"])["time"]) for each in (dataset, older))
+        return latest[times[latest] > known.max()]
+    named = pa.concat_tables(
+        part.filter(np.isin(to_numpy(part["document"]), latest))
+        for part in dataset.stream(DOCUMENTS)
+    )
+    wanted = contiguous(named["document_id"])
+    is_new = np.ones(len(latest), bool)
+    for part in older.stream(DOCUMENTS, ["document_id"]):
+        is_new[to_numpy(pc.index_in(part["document_id"], wanted).drop_null())] = False
+    return latest[is_new]
+
+
+def recommended(candidate: Candidate, items: Array, top: int) -> Array:
+    """The rows that the `together` table lists for each of these rows; -1 where it has too few."""
+    order = np.argsort(items)
+    batches = Together.of(candidate.model).best(items[order], top)
+    return np.concatenate([batch.found for batch in batches])[np.argsort(order)]

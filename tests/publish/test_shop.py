@@ -1,0 +1,140 @@
+"""The example job of a shop, and the gates for events."""
+
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import gramloom
+from gramloom.publish.event_gates import against_counts, against_expected, new_groups
+from gramloom.publish.records import Summary, Unjudged
+from gramloom.schemas.evidence import Evidence, Quality
+from gramloom.schemas.job import Gates
+from tests.shops import ITEMS, LABELS, orders, products, shuffled_ids
+
+ROOT = Path(__file__).parents[2]
+DAYS = [f"2026-12-{day:02}" for day in range(1, 13)]
+
+
+def write_days(folder, days, **keywords):
+    (folder / "orders").mkdir(exist_ok=True)
+    for day in days:
+        (folder / f"orders/{day}.csv").write_text(orders(day, **keywords))
+
+
+def night(folder, day, **flags):
+    """The summary, and the gates that failed."""
+    summary = Summary()
+    with suppress(gramloom.GateError):
+        gramloom.job(folder / "shop.toml", day, summary=summary, **flags)
+    return summary, {check.gate for check in summary.checks if not check.passed}
+
+
+def sql(folder, query):
+    with duckdb.connect(folder / "shop.duckdb") as connection:
+        return connection.execute(query).fetchall()
+
+
+def loaded_runs(folder):
+    return sql(folder, "SELECT run_id FROM item_vectors UNION SELECT run_id FROM bought_together")
+
+
+@pytest.fixture(scope="module")
+def first_night(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    shutil.copy(ROOT / "examples/shop.toml", folder)
+    write_days(folder, DAYS[:-1])
+    summary, failed = night(folder, DAYS[-2])
+    assert (summary.status, failed) == ("published", set())
+    assert summary.to_json()["evidence"]["model"]["hit_rate"] > 0.9
+    return folder
+
+
+@pytest.fixture
+def shop(first_night, tmp_path):
+    return shutil.copytree(first_night, tmp_path / "shop")
+
+
+def test_a_night_that_gains_labels_is_published_and_rolled_back(shop):
+    write_days(shop, DAYS[-1:])
+    (shop / "products.csv").write_text(products())
+    job = (shop / "shop.toml").read_text()
+    (shop / "shop.toml").write_text(re.sub(r"(?m)^# (?=\[train|item)", "", job))
+    summary, failed = night(shop, DAYS[-1])
+    assert (summary.status, failed, summary.unjudged) == ("published", set(), [])
+    assert loaded_runs(shop) == [(DAYS[-1],)]
+
+    query = (ROOT / "docs/shop.md").read_text().partition("```sql")[2].partition("```")[0]
+    found = sql(shop, query.replace("22423", "sku3"))
+    aisle = set(ITEMS[ITEMS.index("sku3") % 12 :: 12]) - {"sku3"}
+    assert {item: label for item, label, _ in found[:9]} == {i: LABELS.get(i) for i in aisle}
+
+    gramloom.rollback(shop / "shop.toml")
+    assert loaded_runs(shop) == [(DAYS[-2],)]
+
+
+@pytest.mark.parametrize(
+    ("days", "gates"), [(DAYS[-1:], {"new_events"}), (DAYS, {"new_events", "neighbour_overlap"})]
+)
+def test_a_night_with_shuffled_ids_is_stopped(shop, days, gates):
+    write_days(shop, days, renamed=shuffled_ids())
+    summary, failed = night(shop, DAYS[-1])
+    assert (summary.status, loaded_runs(shop)) == ("stopped", [(DAYS[-2],)])
+    assert failed - {"lead_over_counts"} == gates
+
+
+def test_a_wrong_column_of_items_is_found_before_the_log_is_prepared(shop):
+    (shop / "products.csv").write_text(products())
+    with (shop / "shop.toml").open("a") as job:
+        job.write('[train]\nitems = "products.csv"\nitem_label = "Name"')
+    with pytest.raises(gramloom.InputError, match="Name"):
+        night(shop, DAYS[-1])
+    assert not (shop / f"recommendations/runs/{DAYS[-1]}/dataset").exists()
+
+
+def evidence(model, counts=0.0, best_sellers=0.0, margin=0.01, groups=100):
+    rates = {"model": model, "vectors": 0, "cooccurrence": counts, "best_sellers": best_sellers}
+    ways = {name: Quality(hit_rate=rate, ndcg=0, margin=margin) for name, rate in rates.items()}
+    return Evidence(groups=groups, pairs=10 * groups, **ways)
+
+
+@pytest.mark.parametrize(
+    ("found", "lead", "passed"),
+    [
+        (evidence(0.30, counts=0.32), 0, [True, True]),  # Behind, but within the error.
+        (evidence(0.30, counts=0.34), 0, [False, True]),
+        (evidence(0.01, best_sellers=0.05), 0, [True, False]),
+        (evidence(0.30, counts=0.29), 0.2, [False, True]),
+    ],
+)
+def test_a_model_that_is_clearly_behind_counts_fails(found, lead, passed):
+    checks = against_counts(found, Gates(min_lead_over_counts=lead))
+    assert [check.passed for check in checks] == passed
+
+
+def test_shuffled_rows_fail_even_where_best_sellers_do_nearly_as_well_as_the_model():
+    expected = evidence(0.050, best_sellers=0.035, margin=0.001)
+    for rate, passed in ((0.046, True), (0.034, False)):
+        found = evidence(rate, best_sellers=0.035, margin=0.002)
+        assert against_expected(found, expected, "1", Gates()).passed == passed
+
+
+@pytest.mark.parametrize("found", [None, evidence(0, counts=1, margin=0, groups=1)])
+def test_a_handful_of_groups_decides_nothing(found):
+    assert [type(each) for each in against_counts(found, Gates())] == [Unjudged]
+    assert isinstance(against_expected(found, evidence(0.5), "1", Gates()), Unjudged)
+
+
+def test_a_session_is_new_by_its_time_since_its_number_moves_with_the_window(tmp_path):
+    def visits(hours):
+        rows = [
+            {"u": "u", "i": item, "t": 1_700_000_000 + 3600 * h} for h in hours for item in "ab"
+        ]
+        fields = {"group_field": "u", "item_field": "i", "time_field": "t", "session_gap": "30m"}
+        return gramloom.prepare(texts=rows, out=tmp_path / str(hours.start), **fields)
+
+    old, new = visits(range(200)), visits(range(7, 207))
+    assert new_groups(new, old).tolist() == list(range(193, 200))
