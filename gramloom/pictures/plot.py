@@ -40,7 +40,7 @@ def plot(
         raise SettingsError(f"--out {out}: the name must end in .png or .svg")
     out.require_vacant(overwrite=settings.overwrite)
     groups, vectors = choose_words(embeddings, words, settings.top)
-    labels = [_label(word) for word in groups]
+    labels = [_printable(_name(word, embeddings)) for word in groups]
     fonts, lacking = _fonts_for(set("".join(labels)))
     if kind == "png" and any("\u3400" <= character <= "\u9fff" for character in lacking):
         raise SettingsError(
@@ -96,8 +96,14 @@ def draw_map(labels: list[str], points: Array, groups: list[int], named: int) ->
     return figure
 
 
-def _label(token: str) -> str:
-    shown = "".join(character if character.isprintable() else "\ufffd" for character in token)
+def _name(word: str, embeddings: Embeddings) -> str:
+    """An item's label, if it has one."""
+    label = embeddings.label(word) if word in embeddings else None
+    return label or word
+
+
+def _printable(name: str) -> str:
+    shown = "".join(character if character.isprintable() else "\ufffd" for character in name)
     return shown if len(shown) <= _LONGEST_LABEL else shown[: _LONGEST_LABEL - 1] + "…"
 
 

@@ -12,6 +12,7 @@ import gramloom
 from gramloom import Embeddings
 from gramloom.pictures.labels import place_labels
 from gramloom.pictures.plot import draw_map
+from tests import shops
 
 TRICKY = ["</script><script>alert(1)</script>", "$x$", "$\\frac{$", "<!--", "a&b", "北京", "上海"]
 
@@ -112,3 +113,28 @@ def test_the_matrix_goes_to_numpy_arrow_and_torch(model):
         == vectors.to_arrow()["vector"].to_pylist()
         == vectors.vectors.tolist()
     )
+
+
+@pytest.fixture
+def shop(tmp_path_factory):
+    return shops.shop_models(tmp_path_factory.getbasetemp() / "shop-models")[1]
+
+
+def test_a_plot_shows_labels_as_text_and_ids_where_there_are_none(shop, tmp_path):
+    gramloom.plot(shop, tmp_path / "map.svg", method="pca")
+    shown = {each.text for each in ElementTree.parse(tmp_path / "map.svg").iterfind(".//{*}text")}
+    assert {shops.LABELS["sku0"][:29] + "…", shops.LABELS["sku1"], "New mug", "sku109"} <= shown
+    assert "sku2" not in shown
+
+
+def test_the_report_of_events_has_labels_evidence_and_what_comes_together(shop, tmp_path):
+    gramloom.report(shop, tmp_path / "r.html", method="pca")
+    text = re.search('json">(.*?)</script>', (tmp_path / "r.html").read_text())[1]
+    data = json.loads(text)
+    assert "<" not in text
+    labels = dict(zip(data["tokens"], data["labels"], strict=True))
+    assert labels == dict.fromkeys(shops.ITEMS) | shops.LABELS | {"new": "New mug"}
+    assert data["model"]["evidence"]["model"]["hit_rate"] == shop.manifest.evidence.model.hit_rate
+    assert min(data["counts"]) > 0  # Its chart is logarithmic.
+    together = data["together"][data["tokens"].index("it's")]
+    assert {data["tokens"][row] for row in together} >= set(shops.ITEMS[12::12])
