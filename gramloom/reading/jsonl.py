@@ -73,6 +73,11 @@ def read_json(
         yield replace(batch.screened(bytes_of(lines.raw)), raw=lines.raw if whole_records else None)
 
 
+def read_unparsed_json(opened: Opened, chunker: Chunker) -> Iterator[Batch]:
+    for lines in map(_lines, _chunks(opened, chunker)):
+        yield replace(lines.batch(pa.nulls(len(lines.raw))), raw=lines.raw)
+
+
 def json_names(opened: Opened, chunker: Chunker) -> list[str]:
     for data in _chunks(opened, chunker):
         for line in split_lines(data):

@@ -16,7 +16,7 @@ from gramloom.reading.chunks import Chunker
 from gramloom.reading.delimited import find_header, read_delimited
 from gramloom.reading.formats import refuse_mixture, require_fields, syntax_in
 from gramloom.reading.inputs import Source, one_of_each_kind
-from gramloom.reading.jsonl import json_names, read_json
+from gramloom.reading.jsonl import json_names, read_json, read_unparsed_json
 from gramloom.reading.lists import LISTS_HINT, item_with_spaces, with_lists_read
 from gramloom.reading.opening import Extent, Opened, open_extent, reading
 from gramloom.reading.parquet import parquet_names, read_parquet
@@ -54,6 +54,7 @@ class Reader:
     breaks: bytes | None = None
     max_bad_records: int | None = None  # Default: that of the settings.
     whole_records: bool = False
+    unparsed: bool = False  # For JSON that is known to be sound: only `raw`, and null texts.
 
     def read(self, extents: Sequence[Extent]) -> Iterator[Batch]:
         """Whole records come in batches of one file each, since each file has its own columns."""
@@ -220,6 +221,8 @@ class Reader:
             )
         if opened.format == "text":
             batches = read_text(opened, chunker, whole)
+        elif opened.format in ("json", "jsonl") and self.unparsed:
+            batches = read_unparsed_json(opened, chunker)
         elif opened.format in ("json", "jsonl"):
             batches = read_json(opened, chunker, settings, whole)
         elif opened.format == "parquet":

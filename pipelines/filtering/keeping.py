@@ -49,21 +49,21 @@ class KeepRecords(MapStage[_Task, list[Written], Kept]):
         return Plan(tasks, first)
 
     def work(self, item: _Task) -> list[Written]:
-        def write(number: int, block: Block | None = None) -> Written:
-            scored = item.blocks[number]
-            judged, stored = self._chosen(scored, item.first + number, item.cutoff)
-            written = Written()
-            if block:
-                written = input_.write(self.context, block, judged, judged.reason == Reason.NONE)
-            shards = [*written.shards, *self._write_tables(scored, judged, stored)]
-            self.advance()
-            return Written(shards=shards, renamed=written.renamed)
-
-        input_ = self.scoring.input
         if item.cutoff is None:
-            return [write(number) for number in range(len(item.blocks))]
-        split = item.blocks[0].split
-        results = list(input_.map(self.context, split, lambda block: write(block.number, block)))
+            return [self._write(item, number, None) for number in range(len(item.blocks))]
+        # Texts are needed only to tell which records are bad, and which files may share a block.
+        first = item.blocks[0]
+        unparsed = all(
+            not block.bad_records and block.last_file == first.first_file for block in item.blocks
+        )
+        results = list(
+            self.scoring.input.map(
+                self.context,
+                first.split,
+                lambda block: self._write(item, block.number, block),
+                unparsed=unparsed,
+            )
+        )
         reconcile("blocks of records", len(item.blocks), len(results))
         return results
 
@@ -71,6 +71,17 @@ class KeepRecords(MapStage[_Task, list[Written], Kept]):
         every = [written for of_split in results for written in of_split]
         shards = [shard for written in every for shard in written.shards]
         return Kept(shards=shards, renamed=sum(written.renamed for written in every))
+
+    def _write(self, task: _Task, number: int, block: Block | None) -> Written:
+        """The tables of one block of the split, and its kept records if it has been read again."""
+        scored, written = task.blocks[number], Written()
+        judged, stored = self._chosen(scored, task.first + number, task.cutoff)
+        if block:
+            kept = judged.reason == Reason.NONE
+            written = self.scoring.input.write(self.context, block, judged, kept)
+        shards = [*written.shards, *self._write_tables(scored, judged, stored)]
+        self.advance()
+        return Written(shards=shards, renamed=written.renamed)
 
     def _chosen(
         self, block: ScoredBlock, number: int, cutoff: Cutoff | None

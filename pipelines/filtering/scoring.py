@@ -90,7 +90,9 @@ class Input:
     def total_size(self) -> int:
         return sum(map(self.size, range(len(self.splits))))
 
-    def map(self, context: Context, number: int, work: Callable[[Block], R]) -> Iterator[R]:
+    def map(
+        self, context: Context, number: int, work: Callable[[Block], R], *, unparsed: bool = False
+    ) -> Iterator[R]:
         """Does `work` on each block of a split. One that is much of the corpus, such as a compressed
         file, gets its share of the cores, and as many again to make up for uneven tasks."""
 
@@ -98,7 +100,9 @@ class Input:
             with context.task():  # So that a run that is cancelled stops within a long split.
                 return work(block)
 
-        reader = Reader(self.settings, context.split_size, self.breaks, whole_records=True)
+        reader = Reader(
+            self.settings, context.split_size, self.breaks, whole_records=True, unparsed=unparsed
+        )
         blocks = read_blocks(reader, self.splits[number])
         share = self.size(number) / max(self.total_size, 1)
         threads = min(math.ceil(2 * share * self.workers), self.workers)

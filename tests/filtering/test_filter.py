@@ -142,8 +142,13 @@ def test_bad_records_are_counted_over_all_splits_and_set_aside(lm, write, tmp_pa
     with pytest.raises(InputError, match=r"a.jsonl, line 59: it is not a whole JSON"):
         gramloom.filter(lm, file, out, max_bad_records=1, split_size=2000)
     assert not out.exists()
-    report = gramloom.filter(lm, file, out, max_bad_records=2, split_size=2000).manifest.report
-    assert (report.records, report.bad_records, len(kept(out))) == (58, 2, 58)
+    report = gramloom.filter(
+        lm, file, out, max_bad_records=2, split_size=2000, keep=1
+    ).manifest.report
+    assert (report.records, report.bad_records) == (58, 2)
+    assert [record["n"] for record in kept(out)] == [
+        r["n"] for r in RECORDS[:60] if r["kind"] in ("clean", "shuffled") and r["n"] not in (1, 58)
+    ]
     rejected = pq.read_table(out / "rejected", columns=["line", "record"]).to_pydict()
     assert rejected == {"line": [2, 59], "record": [b"{broken"] * 2}
 
