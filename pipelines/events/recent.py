@@ -15,7 +15,7 @@ from gramloom.schemas.tables import HELD_OUT
 from gramloom.storage.shards import write_table
 
 _ONE_IN, _MOST_EVENTS, _FEWEST_GROUPS = 10, 200_000, 100
-_LARGEST_GROUP = 5_000  # One robot must not be the whole test.
+_LARGEST_GROUP, _LARGEST_SHARE = 5_000, 0.05  # One robot must not be the whole test.
 # Groups are spread by a hash, so each block has nearly its share of the recent ones.
 _SPARE_SHARES = 4
 
@@ -29,7 +29,8 @@ def recent_candidates(
         return None
     times = to_numpy(groups["time"])[to_numpy(sequences["document"]) - placed.first_document]
     rows = sequences.append_column("time", pa.array(times))
-    rows = rows.filter((_sizes(rows) <= _LARGEST_GROUP) & (to_numpy(rows["offset"]) == 0))
+    largest = min(_LARGEST_GROUP, _LARGEST_SHARE * totals.tokens)
+    rows = rows.filter((_sizes(rows) <= largest) & (to_numpy(rows["offset"]) == 0))
     if context.settings.item_field:
         share = _SPARE_SHARES * _MOST_EVENTS * block.tokens // totals.tokens
         return _latest(rows, len(rows), share + _LARGEST_GROUP)

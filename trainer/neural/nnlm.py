@@ -11,7 +11,6 @@ from gramloom.arrays import Array
 from gramloom.sampling.histories import histories
 from gramloom.sampling.triples import Sequences
 from gramloom.schemas import tables
-from gramloom.schemas.errors import SettingsError
 from gramloom.schemas.manifest import Shard
 from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.tables import FIRST_WORD, START, UNKNOWN
@@ -35,8 +34,6 @@ class NnlmLearner:
     empty_documents = 0
 
     def __init__(self, device_type: str, corpus: TrainingCorpus, settings: TrainSettings) -> None:
-        if corpus.dataset.manifest.settings.baskets:
-            raise SettingsError("--model nnlm learns an order, and --baskets have none")
         self._device, self._corpus, self._settings = torch.device(device_type), corpus, settings
         limit_threads(settings.threads)
         self.device_name = describe_device(self._device)

@@ -192,23 +192,22 @@ def test_a_basket_is_the_same_whether_or_not_it_is_cut_and_a_huge_one_is_capped(
 def test_lines_of_text_may_be_baskets(prepare):
     lines = [f"A-1 b{n % 7} A-1 c{n % 3}" if n % 50 else "" for n in range(123)]
     lines[1] = "x y " * 1000  # Longer than a split.
+    lines[-1] = " ".join(f"d{n}" for n in range(40))  # It would be most of what is held out.
     dataset = prepare("\n".join(lines) + "\n", baskets=True, split_size=512)
     wanted = [sorted(set(line.split())) for line in lines if line]
     assert [sorted(items) for items in documents(dataset)] == wanted
-    assert dataset.manifest.dropped.repeated_items == 119 + 1998
+    assert dataset.manifest.dropped.repeated_items == 118 + 1998
     assert [name.rpartition(":")[2] for name in held_out_ids(dataset)] == [
-        str(line) for line in range(112, 124)
+        str(line) for line in range(112, 123)
     ]
 
 
-def test_lists_may_be_baskets_which_no_language_model_takes(tmp_path):
+def test_lists_may_be_baskets_of_ids_as_written(tmp_path):
     dataset = gramloom.prepare(
         texts=[ODD_IDS, ODD_IDS[:2]], out=tmp_path / "d", baskets=True, min_count=1
     )
     assert [set(items) for items in documents(dataset)] == [set(ODD_IDS), {"007", "7"}]
     assert list(Tokenizer.of(dataset).spellings("Red Mug")) == ["Red Mug"]
-    with pytest.raises(SettingsError, match="learns an order"):
-        gramloom.train(dataset, tmp_path / "m", model="nnlm")
 
 
 @pytest.mark.parametrize(
