@@ -22,4 +22,4 @@ def with_epochs_chosen(settings: TrainSettings, dataset: DatasetManifest) -> Tra
 
 
 def epochs_for(tokens: int) -> int:
-    return min(max(round(_USUAL * (15_000_000 / max(tokens, 1)) ** 0.5), _USUAL), 30)
+    return min(max(round(_USUAL * (30_000_000 / max(tokens, 1)) ** 0.5), _USUAL), 30)
