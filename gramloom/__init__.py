@@ -12,6 +12,7 @@ _HOMES = {
     "api.filtering": "filter",
     "api.items": "neighbours recommend",
     "api.language": "mix",
+    "items.recommend": "Recommender",
     "publish.job": "job rollback",
     "vectors.drift": "drift",
     "vectors.embeddings": "Embeddings",
@@ -30,12 +31,16 @@ if TYPE_CHECKING:
         job,
         language_model,
         load,
+        mix,
+        neighbours,
         plot,
         prepare,
+        recommend,
         report,
         run,
         train,
     )
+    from gramloom.items.recommend import Recommender
     from gramloom.language.ngram import NgramModel
     from gramloom.publish.job import rollback
     from gramloom.schemas.errors import (
@@ -56,6 +61,7 @@ __all__ = [
     "GramloomError",
     "InputError",
     "NgramModel",
+    "Recommender",
     "SettingsError",
     "TransientError",
     "drift",
@@ -67,8 +73,11 @@ __all__ = [
     "job",
     "language_model",
     "load",
+    "mix",
+    "neighbours",
     "plot",
     "prepare",
+    "recommend",
     "report",
     "rollback",
     "run",

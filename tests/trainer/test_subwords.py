@@ -15,6 +15,7 @@ from gramloom.text.subword_vectors import trained_inputs
 from gramloom.text.subwords import Subwords
 from gramloom.trainer import embedding
 from gramloom.trainer.cpu.device import CpuSteps
+from gramloom.trainer.cpu.fixed_point import STEP
 from gramloom.trainer.cpu.kernel import Pass
 from gramloom.trainer.gpu.device import TorchDevice
 from gramloom.trainer.gpu.step import DeviceBags, plain_step
@@ -49,7 +50,8 @@ class Bagged:
             Ragged(offsets_of(lengths), np.concatenate(FEATURES).astype(int))
         )
         self.matrices = Matrices.zeros(dim, 16, found.size - 16, bags=self.bags)
-        self.matrices.inputs[:] = np.random.default_rng(1).normal(0, 1, (found.size, dim))
+        drawn = np.random.default_rng(1).normal(0, 1, (found.size, dim))
+        self.matrices.inputs[:] = np.rint(drawn / STEP) * STEP  # The CPU holds these exactly.
         self.matrices.outputs[:] = plain.outputs
         self.rows = self.matrices.inputs[[*range(16), *found.rows]].astype(float)
         self.counts = np.zeros((16, len(self.rows)))  # How often each row is in each word's bag.
@@ -76,8 +78,34 @@ def test_a_cpu_step_is_fasttexts(model, loss):
     bagged, rows = Bagged(model, loss), [(1, 3, [4, 7, 7, 8, 6, 12], [8, 9])]
     expected, matrices = bagged.expected(rows, loss), bagged.matrices
     how = Pass(RATE, RATE, False, np.zeros(1, bool))
-    outcome = CpuSteps(bagged.objective, matrices).take(as_triples(rows), how)
-    assert_step((outcome.loss, bagged.bags.vectors(matrices.inputs), matrices.outputs), expected, 1)
+    outcome = take_with_bags(bagged, rows, how)
+    # A shared row is rounded by under one step for each of its words.
+    assert bagged.bags.vectors(matrices.inputs) == pytest.approx(expected[1], abs=2 * STEP)
+    assert_step((outcome.loss, matrices.outputs), expected[::2], 1)
+
+
+def take_with_bags(bagged, rows, how):
+    steps = CpuSteps(bagged.objective, bagged.matrices)
+    steps.upload()
+    outcome = steps.take(as_triples(rows), how)
+    steps.download()
+    return outcome
+
+
+@pytest.mark.parametrize("start", [0, 31.99])
+def test_changes_far_under_a_step_add_up_and_stop_at_the_end_of_the_range(start):
+    bagged, count = Bagged("skipgram", "negative"), 2048
+    inputs, outputs = bagged.matrices.inputs, bagged.matrices.outputs
+    _, shared = bagged.bags.rows[bagged.bags.offsets[9] : bagged.bags.offsets[10]]
+    inputs[:], outputs[3] = 0, [1, -0.5, 0.25]
+    inputs[shared], inputs[9] = start, -start
+    rate = STEP / 8
+    take_with_bags(
+        bagged, [(0, 3, [9], [])] * count, Pass(rate, rate, False, np.zeros(count, bool))
+    )
+    moved = inputs[9] + start  # The word's own row is in floating point, and got the same changes.
+    assert moved[0] > 100 * STEP
+    assert inputs[shared] == pytest.approx(np.minimum(start + moved, 32), abs=10 * STEP)
 
 
 @pytest.mark.parametrize("model", ["skipgram", "cbow"])

@@ -2,7 +2,7 @@
 
 A block is taken a stretch at a time. The bag of each word in the stretch is summed once, into a small
 matrix of the thread's own. The kernel trains that matrix as if it were the inputs. Then each word's
-whole change is added to every row of its bag.
+whole change is added to every row of its bag. The rows that bags share are held in fixed point.
 """
 
 from typing import NamedTuple
@@ -11,14 +11,23 @@ import numpy as np
 
 from gramloom.arrays import Array, Ragged
 from gramloom.bags import Bags
-from gramloom.jit import kernel, step
+from gramloom.jit import kernel, step, will_read
 from gramloom.sampling.triples import Triples
+from gramloom.trainer.cpu.fixed_point import (
+    DITHERS,
+    STEP,
+    FixedRows,
+    add_steps,
+    load_steps,
+    prefetch_steps,
+)
 from gramloom.trainer.cpu.kernel import Pass, Scratch, Weights, train_range
 from gramloom.trainer.cpu.rows import RowLayout
-from gramloom.trainer.cpu.simd import load, prefetch, store, zeros_for
+from gramloom.trainer.cpu.simd import load, prefetch, store
 from gramloom.trainer.objective import Objective
 
 _LONGEST_STRETCH = 64  # Triples. Their bags stay in the second-level cache until they are written.
+_AHEAD = 12  # Rows between asking memory for one and needing it.
 _HINTS = 4096  # A power of two, far above the words of a stretch.
 
 
@@ -44,13 +53,15 @@ class Summed(NamedTuple):
     before: Array  # By slot: as they were summed.
     slots: Array  # For each context word of the block.
     hints: Array  # By a word's low bits: the slot that last took such a word.
+    rows: Array  # The shared rows of all the slots' bags, in the order in which they are needed.
 
     @classmethod
-    def of(cls, layout: RowLayout, triples: Triples, stretch: int) -> "Summed":
+    def of(cls, layout: RowLayout, triples: Triples, stretch: int, largest_bag: int) -> "Summed":
         most = stretch * max(triples.context.longest, 1)
         slots, hints = np.empty(len(triples.context.values), np.int32), np.zeros(_HINTS, np.int32)
         words = np.empty(most, np.int32)
-        return cls(stretch, words, layout.zeros(most), layout.zeros(most), slots, hints)
+        rows = np.zeros(most * largest_bag + _AHEAD + 1, np.int32)
+        return cls(stretch, words, layout.zeros(most), layout.zeros(most), slots, hints, rows)
 
 
 @kernel
@@ -61,6 +72,7 @@ def train_bags(
     triples: Triples,
     how: Pass,
     bags: Bags,
+    shared: FixedRows,
     summed: Summed,
 ) -> tuple[float, int]:
     """As `train_block`."""
@@ -77,11 +89,12 @@ def train_bags(
     for start in range(0, size, summed.stretch):
         stop = min(start + summed.stretch, size)
         used = _assign_slots(summed, triples.context.values, offsets[start], offsets[stop])
-        _sum_bags(weights, bags, summed, used)
+        _list_rows(bags, summed, used)
+        _sum_bags(weights, bags, shared, summed, used)
         more_loss, more = train_range(stand_in, scratch, objective, by_slot, how, start, stop)
         loss, predictions = loss + more_loss, predictions + more
         if not how.frozen:
-            _scatter_changes(weights, bags, summed, used)
+            _scatter_changes(weights, bags, shared, summed, used, start)
     return loss, predictions
 
 
@@ -100,28 +113,51 @@ def _assign_slots(summed: Summed, context: Array, start: int, stop: int) -> int:
 
 
 @step
-def _sum_bags(weights: Weights, bags: Bags, summed: Summed, used: int) -> None:
-    inputs, panels = weights.inputs, weights.panels
-    for slot in range(used):
-        word, following = summed.words[slot], summed.words[min(slot + 1, used - 1)]
-        for panel in range(panels):
-            for row in bags.rows[bags.offsets[following] : bags.offsets[following + 1]]:
-                prefetch(inputs, row * panels + panel)
-            vector = zeros_for(inputs)
-            for entry in range(bags.offsets[word], bags.offsets[word + 1]):
-                row = bags.rows[np.uint64(entry)]
-                vector = vector + bags.shares[np.uint64(entry)] * load(inputs, row * panels + panel)
-            store(summed.vectors, slot * panels + panel, vector)
-            store(summed.before, slot * panels + panel, vector)
+def _list_rows(bags: Bags, summed: Summed, used: int) -> None:
+    """Asks memory for all the bags' lists at once, so that it waits for them only once."""
+    for word in summed.words[:used]:
+        for entry in (np.int64(bags.offsets[word]), np.int64(bags.offsets[word + 1] - 1)):
+            will_read(bags.rows, entry)
+            will_read(bags.shares, entry)
+    listed = 0
+    for word in summed.words[:used]:
+        for row in bags.rows[bags.offsets[word] + 1 : bags.offsets[word + 1]]:
+            summed.rows[np.uint64(listed)] = row
+            listed += 1
 
 
 @step
-def _scatter_changes(weights: Weights, bags: Bags, summed: Summed, used: int) -> None:
+def _sum_bags(weights: Weights, bags: Bags, shared: FixedRows, summed: Summed, used: int) -> None:
+    """A word's own row is the first of its bag, and has the word's number."""
+    inputs, panels, listed = weights.inputs, weights.panels, 0
+    for slot in range(used):
+        word, following = summed.words[slot], summed.words[min(slot + 1, used - 1)]
+        own, end = bags.offsets[word], bags.offsets[word + 1]
+        for panel in range(panels):
+            prefetch(inputs, following * panels + panel)
+            vector = bags.shares[own] * load(inputs, word * panels + panel)
+            for entry in range(own + 1, end):
+                ahead = summed.rows[np.uint64(listed + entry - own + _AHEAD)]
+                prefetch_steps(shared.values, ahead * panels + panel)
+                share, row = bags.shares[np.uint64(entry)], bags.rows[np.uint64(entry)]
+                steps = load_steps(shared.values, row * panels + panel)
+                vector = vector + share * np.float32(STEP) * steps
+            store(summed.vectors, slot * panels + panel, vector)
+            store(summed.before, slot * panels + panel, vector)
+        listed += end - own - 1
+
+
+@step
+def _scatter_changes(
+    weights: Weights, bags: Bags, shared: FixedRows, summed: Summed, used: int, start: int
+) -> None:
     inputs, panels = weights.inputs, weights.panels
     for slot in range(used):
-        word = summed.words[slot]
+        word, dither = summed.words[slot], (start + slot) & (DITHERS - 1)
         for panel in range(panels):
-            at = slot * panels + panel
+            at, own = slot * panels + panel, word * panels + panel
             change = load(summed.vectors, at) - load(summed.before, at)
-            for row in bags.rows[bags.offsets[word] : bags.offsets[word + 1]]:
-                store(inputs, row * panels + panel, load(inputs, row * panels + panel) + change)
+            store(inputs, own, load(inputs, own) + change)
+            steps = change * (1 / STEP) + load(shared.dither, dither * panels + panel)
+            for row in bags.rows[bags.offsets[word] + 1 : bags.offsets[word + 1]]:
+                add_steps(shared.values, row * panels + panel, steps)

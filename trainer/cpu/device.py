@@ -10,6 +10,7 @@ from gramloom.threads import map_ahead
 from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.cpu.bags import Summed, safe_stretch, train_bags
 from gramloom.trainer.cpu.copies import HotCopies, training_threads
+from gramloom.trainer.cpu.fixed_point import FixedRows
 from gramloom.trainer.cpu.kernel import Pass, Scratch, train_block
 from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import Objective
@@ -46,10 +47,10 @@ class CpuDevice:
         return self._steps.frozen(triples, rate)
 
     def upload(self) -> None:
-        """There is no copy of the matrices."""
+        self._steps.upload()
 
     def download(self) -> None:
-        """There is no copy of the matrices."""
+        self._steps.download()
 
     def _learn(self, scheduled: ScheduledBlock) -> LossSums:
         noise = self._objective.noise * self._sharing
@@ -65,6 +66,20 @@ class CpuSteps:
         """With bags, they are summed and written back every `stretch` triples."""
         self._objective, self._matrices, self._stretch = objective, matrices, stretch
         self._longest_path = objective.paths.longest
+        self._largest_bag = int(np.diff(matrices.bags.offsets).max()) if matrices.bags else 0
+        self._shared: FixedRows | None = None
+
+    def upload(self) -> None:
+        """Only the rows that bags share are trained in a copy."""
+        matrices = self._matrices
+        if matrices.bags is not None:
+            words = len(matrices.bags.offsets) - 1
+            self._shared = FixedRows.zeros(matrices.layout, words, len(matrices.inputs))
+            self._shared.copy_from(matrices.inputs)
+
+    def download(self) -> None:
+        if self._shared:
+            self._shared.copy_to(self._matrices.inputs)
 
     def take(self, triples: Triples, how: Pass) -> LossSums:
         matrices, targets = self._matrices, self._longest_path + triples.negatives.longest
@@ -73,8 +88,9 @@ class CpuSteps:
         if matrices.bags is None:
             loss, predictions = train_block(*arguments)
         else:
-            summed = Summed.of(matrices.layout, triples, self._stretch)
-            loss, predictions = train_bags(*arguments, matrices.bags, summed)
+            assert self._shared
+            summed = Summed.of(matrices.layout, triples, self._stretch, self._largest_bag)
+            loss, predictions = train_bags(*arguments, matrices.bags, self._shared, summed)
         return LossSums(loss, predictions, len(triples.center), blocks=1)
 
     def frozen(self, triples: Triples, rate: float) -> LossSums:

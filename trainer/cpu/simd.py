@@ -19,7 +19,7 @@ from gramloom.jit import emit_prefetch
 
 LANES = 16
 _INT = ir.IntType(32)
-_UNIT = ir.VectorType(ir.FloatType(), LANES)
+UNIT = ir.VectorType(ir.FloatType(), LANES)
 # Fused multiply-add may be used; NaN and infinity keep their meaning, so that we can detect them.
 _CONTRACT = ("contract",)
 
@@ -37,22 +37,23 @@ class Floats(types.Type):  # type: ignore[misc]
 @register_model(Floats)
 class _FloatsModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, type_: Floats) -> None:
-        super().__init__(manager, type_, ir.ArrayType(_UNIT, type_.units))
+        super().__init__(manager, type_, ir.ArrayType(UNIT, type_.units))
 
 
 def _element(array: Any) -> Floats:
     return Floats(array.dtype.size // (4 * LANES))
 
 
-def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+def addresses(context: Any, builder: Any, signature: Any, args: Any, unit: Any = UNIT) -> list[Any]:
     """Of each unit of element `args[1]` of the flat array `args[0]`."""
-    array, units = signature.args[0], _element(signature.args[0]).units
+    array = signature.args[0]
+    units = array.dtype.size // context.get_abi_sizeof(unit)
     data = builder.bitcast(
-        context.make_array(array)(context, builder, args[0]).data, _UNIT.as_pointer()
+        context.make_array(array)(context, builder, args[0]).data, unit.as_pointer()
     )
     index = context.cast(builder, args[1], signature.args[1], types.int64)
     first = builder.gep(data, [builder.mul(index, index.type(units))])
-    return [builder.gep(first, [_INT(unit)]) for unit in range(units)]
+    return [builder.gep(first, [_INT(at)]) for at in range(units)]
 
 
 def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
@@ -64,7 +65,7 @@ def _units(context: Any, builder: Any, value: Any, type_: Any, count: int) -> li
     if isinstance(type_, Floats):
         return list(cgutils.unpack_tuple(builder, value, count))
     number = context.cast(builder, value, type_, types.float32)
-    single = builder.insert_element(_UNIT(ir.Undefined), number, _INT(0))
+    single = builder.insert_element(UNIT(ir.Undefined), number, _INT(0))
     return [_shuffle(builder, single, single, [0] * LANES)] * count
 
 
@@ -122,8 +123,8 @@ def zeros_for(_: Any, array: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        addresses = _addresses(context, builder, signature, args)
-        return cgutils.pack_array(builder, [builder.load(at, align=4) for at in addresses])
+        found = addresses(context, builder, signature, args)
+        return cgutils.pack_array(builder, [builder.load(at, align=4) for at in found])
 
     return _element(array)(array, index), generate
 
@@ -131,8 +132,8 @@ def load(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        addresses = _addresses(context, builder, signature, args)
-        for unit, at in zip(cgutils.unpack_tuple(builder, args[2]), addresses, strict=True):
+        found = addresses(context, builder, signature, args)
+        for unit, at in zip(cgutils.unpack_tuple(builder, args[2]), found, strict=True):
             builder.store(unit, at, align=4)
 
     return (types.void(array, index, value), generate) if value == _element(array) else None
@@ -143,7 +144,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Starts to fetch an element, and to take it from any other core, for writing."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for at in _addresses(context, builder, signature, args):
+        for at in addresses(context, builder, signature, args):
             emit_prefetch(builder, at, writing=True)
 
     return types.void(array, index), generate
@@ -168,7 +169,7 @@ def sums(_: Any, array: Any, index: Any) -> Any:
     """Lane `i` is the sum of element `index + i`: 16 sums for little more than the price of 4."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        (first,) = _addresses(context, builder, signature, args)
+        (first,) = addresses(context, builder, signature, args)
         units = [builder.load(builder.gep(first, [_INT(at)]), align=4) for at in range(LANES)]
         for width in (8, 4, 2, 1):  # Each round folds pairs of units into one, half from each.
             low = [lane + (LANES - width) * bool(lane & width) for lane in range(LANES)]
@@ -201,7 +202,7 @@ def first_lanes(_: Any, value: Any, count: Any) -> Any:
     """16 values, with all but the first `count` set to zero."""
 
     def emit(builder: Any, unit: Any, limit: Any) -> Any:
-        numbers = _UNIT([float(lane) for lane in range(LANES)])
-        return builder.select(builder.fcmp_ordered("<", numbers, limit), unit, _UNIT(None))
+        numbers = UNIT([float(lane) for lane in range(LANES)])
+        return builder.select(builder.fcmp_ordered("<", numbers, limit), unit, UNIT(None))
 
     return _lane_wise(value, (value, count), emit)

@@ -1,0 +1,103 @@
+"""Rows of 16-bit fixed-point numbers, for the rows that bags share.
+
+Summing a bag waits for memory, not for arithmetic, so half the bytes take about half the time.
+A change is rounded up or down at random, in proportion (stochastic rounding), so that even changes
+far smaller than one step add up to the right sum. Values stop at the ends of their range.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gramloom.arrays import Array
+from gramloom.jit import emit_prefetch
+from gramloom.trainer.cpu.rows import RowLayout, aligned_zeros
+from gramloom.trainer.cpu.simd import LANES, UNIT, Floats, addresses
+from gramloom.trainer.matrices import row_slices
+
+STEP = 2.0**-10
+"""The range is then -32 to 32. Trained values are about 1, and one change is about 0.01."""
+
+DITHERS = 256  # A power of two.
+_LARGEST = np.iinfo(np.int16).max
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
+
+
+class FixedRows(NamedTuple):
+    """A copy of the input rows from `first` on, with the same panels, under the same numbers."""
+
+    values: Array
+    first: int
+    dither: Array  # `DITHERS` rows of floats, uniform from 0 to 1, and 0 in the padding.
+
+    @classmethod
+    def zeros(cls, layout: RowLayout, first: int, end: int) -> "FixedRows":
+        memory = aligned_zeros(end * layout.panels, layout.panel_size // 2)
+        dither = layout.zeros(DITHERS)
+        # Each column has the same evenly spaced values, so that rounding has no bias.
+        evenly = np.tile((np.arange(DITHERS)[:, None] + 0.5) / DITHERS, layout.dim)
+        layout.matrix(dither)[:] = np.random.default_rng(0).permuted(evenly, axis=0)
+        return cls(memory.view([("values", np.int16, (layout.panel_size,))]), first, dither)
+
+    def copy_from(self, inputs: Array) -> None:
+        for floats, fixed in self._parts(inputs):
+            fixed[:] = np.rint(floats / STEP).clip(-_LARGEST, _LARGEST)
+
+    def copy_to(self, inputs: Array) -> None:
+        for floats, fixed in self._parts(inputs):
+            np.multiply(fixed, np.float32(STEP), out=floats)
+
+    def _parts(self, inputs: Array) -> list[tuple[Array, Array]]:
+        fixed = self.values.view(np.int16).reshape(len(inputs), -1)[self.first :, : inputs.shape[1]]
+        return [(inputs[self.first :][rows], fixed[rows]) for rows in row_slices(fixed)]
+
+
+def _units(array: Any) -> int:
+    return int(array.dtype.size) // (2 * LANES)
+
+
+@intrinsic
+def load_steps(_: Any, array: Any, index: Any) -> Any:
+    """An element as `Floats`, in steps."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        found = addresses(context, builder, signature, args, _SHORTS)
+        units = [builder.sitofp(builder.load(at, align=2), UNIT) for at in found]
+        return cgutils.pack_array(builder, units)
+
+    return Floats(_units(array))(array, index), generate
+
+
+@intrinsic
+def add_steps(_: Any, array: Any, index: Any, steps: Any) -> Any:
+    """Adds `steps`, rounded down, to an element."""
+
+    def call(builder: Any, name: str, *values: Any) -> Any:
+        type_ = ir.FunctionType(values[0].type, [value.type for value in values])
+        return builder.call(cgutils.get_or_insert_function(builder.module, type_, name), values)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        found = addresses(context, builder, signature, args, _SHORTS)
+        for unit, at in zip(cgutils.unpack_tuple(builder, args[2]), found, strict=True):
+            for comparison, limit in (("<", _LARGEST), (">", -_LARGEST)):
+                end = UNIT([float(limit)] * LANES)
+                unit = builder.select(builder.fcmp_ordered(comparison, unit, end), unit, end)
+            whole = builder.fptosi(call(builder, f"llvm.floor.v{LANES}f32", unit), _SHORTS)
+            added = call(builder, f"llvm.sadd.sat.v{LANES}i16", builder.load(at, align=2), whole)
+            builder.store(added, at, align=2)
+
+    return types.void(array, index, steps), generate
+
+
+@intrinsic
+def prefetch_steps(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        found = addresses(context, builder, signature, args, _SHORTS)
+        for at in [*found[:-1:2], found[-1]]:  # Two units fill a cache line.
+            emit_prefetch(builder, at, writing=True)
+
+    return types.void(array, index), generate
