@@ -33,7 +33,7 @@ class PrepareKeywords(TypedDict, total=False):
     encoding: str
     max_bad_records: int
     split_size: int | None
-    tokenizer: str
+    tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str
     keep_case: bool
     user_dict: str | os.PathLike[str] | None
     split_sentences: bool
@@ -81,7 +81,7 @@ class TokenizeKeywords(TypedDict, total=False):
     encoding: str
     max_bad_records: int
     split_size: int | None
-    tokenizer: str
+    tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str
     keep_case: bool
     user_dict: str | os.PathLike[str] | None
     split_sentences: bool
@@ -104,7 +104,7 @@ class LanguageKeywords(TypedDict, total=False):
     csv_escape: Literal["quote", "backslash"]
     encoding: str
     max_bad_records: int
-    tokenizer: str | None
+    tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str | None
     keep_case: bool
     split_sentences: bool
     mix_weight: Sequence[float] | str

@@ -11,8 +11,10 @@ import pyarrow as pa
 
 from gramloom.api.build import Run
 from gramloom.api.inputs import Inputs, Paths, Texts
+from gramloom.api.language import Mix
 from gramloom.language.model import LanguageModel
 from gramloom.publish.records import Summary as Summary
+from gramloom.schemas.evidence import Evidence
 from gramloom.storage.folders import Dataset, Model
 from gramloom.storage.locations import PathLike
 from gramloom.text.texts import Text
@@ -28,8 +30,11 @@ def evaluate(
     analogy_words: int = 30000,
     all_items: bool = False,
     rating_column: str | None = None,
-) -> Evaluation:
-    """Scores a model on a file of rated word pairs, or of analogies."""
+) -> Evaluation | Evidence:
+    """Scores a model on a file of rated word pairs or of analogies, and returns an `Evaluation`.
+
+    A model of events is scored on a file, folder or glob of later events, and that returns `Evidence`.
+    """
 
 def export(
     source: PathLike,
@@ -96,7 +101,7 @@ def language_model(
     csv_escape: Literal["quote", "backslash"] = "quote",
     encoding: str = "utf-8",
     max_bad_records: int = 0,
-    tokenizer: str | None = None,
+    tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str | None = None,
     keep_case: bool = False,
     split_sentences: bool = False,
     mix_weight: Sequence[float] | str = (),
@@ -116,13 +121,52 @@ def load(
     url: str,
     *,
     run_id: str | None = None,
+    top: int = 20,
+    kind: Literal["together", "alike"] | None = None,
     table: str,
+    neighbours_table: str | None = None,
     namespace: str | None = None,
     documents: bool = False,
     hnsw: bool = False,
     replace_foreign: bool = False,
 ) -> Loaded:
     """Replaces the rows of a warehouse's `table` with the model's vectors, in one transaction."""
+
+def mix(
+    models: Sequence[PathLike],
+    out: PathLike,
+    *,
+    format: Literal["auto", "text", "jsonl", "csv", "tsv", "parquet"] = "auto",
+    text_field: str | None = None,
+    id_field: str | None = None,
+    lists: Literal["auto", "tokens", "text"] = "auto",
+    csv_escape: Literal["quote", "backslash"] = "quote",
+    encoding: str = "utf-8",
+    max_bad_records: int = 0,
+    tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str | None = None,
+    keep_case: bool = False,
+    split_sentences: bool = False,
+    mix_weight: Sequence[float] | str = (),
+    tune: tuple[str, ...] = (),
+    overwrite: bool = False,
+) -> Mix:
+    """Writes the weighted sum of some datasets or ARPA files as one normalised ARPA file."""
+
+def neighbours(
+    model: PathLike,
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    encoding: str = "utf-8",
+    top: int = 20,
+    kind: Literal["together", "alike"] | None = None,
+) -> pa.Table | None:
+    """Every item's or word's `top` neighbours: `token`, `rank`, `neighbour`, `score` and any labels.
+
+    Args:
+        model: A model, the output of `run`, or a word2vec, GloVe or fastText file.
+        out: A Parquet file to write. Without it, the table is returned.
+    """
 
 def plot(
     model: PathLike | Embeddings,
@@ -153,7 +197,7 @@ def prepare(
     encoding: str = "utf-8",
     max_bad_records: int = 0,
     split_size: int | None = None,
-    tokenizer: str = "auto",
+    tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str = "auto",
     keep_case: bool = False,
     user_dict: str | os.PathLike[str] | None = None,
     split_sentences: bool = False,
@@ -219,7 +263,7 @@ def run(
     encoding: str = "utf-8",
     max_bad_records: int = 0,
     split_size: int | None = None,
-    tokenizer: str = "auto",
+    tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str = "auto",
     keep_case: bool = False,
     user_dict: str | os.PathLike[str] | None = None,
     split_sentences: bool = False,
@@ -252,6 +296,9 @@ def run(
     epochs: int | Literal["auto"] = "auto",
     learning_rate: float = ...,
     subwords: str | None = None,
+    items: str | os.PathLike[str] | None = None,
+    item_label: str | None = None,
+    item_features: Sequence[str] | str = (),
     history: int = 4,
     hidden: int = 200,
     warm_start: str | os.PathLike[str] | None = None,
@@ -296,6 +343,9 @@ def train(
     epochs: int | Literal["auto"] = "auto",
     learning_rate: float = ...,
     subwords: str | None = None,
+    items: str | os.PathLike[str] | None = None,
+    item_label: str | None = None,
+    item_features: Sequence[str] | str = (),
     history: int = 4,
     hidden: int = 200,
     warm_start: str | os.PathLike[str] | None = None,

@@ -61,6 +61,7 @@ class TorchDevice:
         width = -(-settings.dim // _SECTOR_VALUES) * _SECTOR_VALUES
         room, programs = 0, MOST_TILES
         if device.type == "cuda":
+            torch.cuda.empty_cache()  # What an earlier device of this run has freed.
             free = torch.cuda.mem_get_info()[0]
             needed = 4 * width * (len(matrices.inputs) + len(matrices.outputs)) + _WORKING_BYTES
             require_room(needed, free, "the GPU has free (try --device cpu)")
