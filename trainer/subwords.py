@@ -12,7 +12,7 @@ from gramloom.schemas.tables import FIRST_WORD
 from gramloom.storage.shards import write_table
 from gramloom.text.subword_vectors import FINAL_ROWS, TRAINED_ROWS, SubwordVectors
 from gramloom.text.subwords import BUCKETS, Subwords
-from gramloom.trainer.postprocessing import add_outputs, ngram_weights, whiten
+from gramloom.trainer.postprocessing import add_outputs, row_weights, whiten
 from gramloom.trainer.vectors import VectorWriter
 
 
@@ -46,8 +46,10 @@ class SubwordRows:
 
     def vectors(self, inputs: Array, outputs: Array) -> tuple[Array, list[Array]]:
         """The words' final vectors, and the matrices that must turn with them."""
-        self._final_rows = inputs * self._row_weights()[:, None]
+        in_known, in_unseen = row_weights(*self._describe_rows(), sum(self._lengths) / 2)
+        self._final_rows = inputs * in_known
         words = self.bags.vectors(self._final_rows)
+        np.multiply(inputs, in_unseen, out=self._final_rows)
         if self._settings.loss != "hierarchical":  # A tree's output rows are not words'.
             counts = to_numpy(self._words["count"])
             add_outputs(words[FIRST_WORD:], outputs[FIRST_WORD:], counts)
@@ -62,19 +64,20 @@ class SubwordRows:
             *writer.write(FINAL_ROWS, self._final_rows),
         ]
 
-    def _row_weights(self) -> Array:
-        """The mean weight of the n-grams that use each row. A word's own row counts as a longest."""
+    def _describe_rows(self) -> tuple[Array, Array]:
+        """The mean length of the n-grams that use each row, and the share that start a word."""
         (shortest, longest), size = self._lengths, self._features.size
         row_of_bucket = np.zeros(BUCKETS, np.int32)
         row_of_bucket[self._features.features] = self._features.rows
-        sums, uses = np.zeros(size), np.zeros(size)
+        uses, characters, prefixes = np.zeros((3, size))
         for length in range(shortest, longest + 1):
             offsets, buckets = Subwords(length, length).of(self._words["token"])
             rows = row_of_bucket[buckets]
-            is_prefix = np.zeros(len(rows) + 1, bool)
-            is_prefix[offsets] = length > 1  # A single character does not show where it stood.
-            sums += np.bincount(rows, ngram_weights(length, is_prefix[:-1]), size)
-            uses += np.bincount(rows, minlength=size)
-        weights = sums / np.maximum(uses, 1)
-        weights[: FIRST_WORD + len(self._words)] = 1 / longest
-        return (weights * (shortest + longest) / 2).astype(np.float32)  # So that they are about 1.
+            counts = np.bincount(rows, minlength=size)
+            uses += counts
+            characters += length * counts
+            if length > 1:  # A single character does not show where it stood.
+                prefixes += np.bincount(rows[offsets[:-1][np.diff(offsets) > 0]], minlength=size)
+        own = slice(FIRST_WORD + len(self._words))  # Such a row counts as one of the longest.
+        uses[own], characters[own], prefixes[own] = 1, longest, 0
+        return characters / uses, prefixes / uses

@@ -13,7 +13,7 @@ from gramloom.storage.folders import Model
 from gramloom.text.subwords import Subwords
 
 TRAINED_ROWS, FINAL_ROWS = tables.weights("inputs"), tables.weights("ngrams")
-"""The same rows, before and after post-processing."""
+"""The same rows as training left them, and as unseen words are composed from them."""
 
 
 class SubwordVectors(NamedTuple):
