@@ -15,9 +15,13 @@ def with_epochs_chosen(settings: TrainSettings, dataset: DatasetManifest) -> Tra
     if settings.epochs != "auto":
         return settings
     tokens = dataset.totals.tokens
-    # The exact softmax takes so long that more of it should be the user's own choice.
-    epochs = _USUAL if settings.loss == "softmax" else epochs_for(tokens)
-    log.info("%d epochs, chosen for %s tokens", epochs, f"{tokens:,}")
+    if settings.loss == "softmax":  # It is so slow that more should be the user's own choice.
+        epochs, reason = _USUAL, "the exact softmax"
+    elif settings.warm_start:  # Its vectors are trained already, and more epochs would move them.
+        epochs, reason = _USUAL, "a warm start"
+    else:
+        epochs, reason = epochs_for(tokens), f"{tokens:,} tokens"
+    log.info("%d epochs, chosen for %s", epochs, reason)
     return settings.model_copy(update={"epochs": epochs})
 
 

@@ -3,16 +3,17 @@
 import numpy as np
 import pyarrow as pa
 
-from gramloom.arrays import Array, Ragged, to_numpy
+from gramloom.arrays import Array, Ragged, read_only, to_numpy
 from gramloom.bags import make_bags
 from gramloom.schemas import tables
 from gramloom.schemas.manifest import Shard
 from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.tables import FIRST_WORD
 from gramloom.storage.shards import write_table
-from gramloom.text.subword_vectors import FINAL_ROWS, TRAINED_ROWS, SubwordVectors
+from gramloom.text.subword_vectors import INPUT_ROWS, WHITENING, SubwordVectors
 from gramloom.text.subwords import BUCKETS, Subwords
-from gramloom.trainer.postprocessing import add_outputs, row_weights, whiten
+from gramloom.trainer.matrices import transform
+from gramloom.trainer.postprocessing import add_outputs, row_weights, whitening
 from gramloom.trainer.vectors import VectorWriter
 
 
@@ -39,29 +40,29 @@ class SubwordRows:
         shared = slice(len(bags.offsets) - 1, None)
         inputs[shared] += bags.by_row(words, len(inputs)).vectors(inputs)[shared]
         if previous and previous.subwords == Subwords(*self._lengths):
-            old_rows = previous.rows[self._features.features]
-            rows, first = np.unique(self._features.rows[old_rows >= 0], return_index=True)
-            inputs[rows] = scale * previous.matrix[old_rows[old_rows >= 0][first]]
+            is_old = previous.rows[self._features.features] >= 0
+            rows, first = np.unique(self._features.rows[is_old], return_index=True)
+            inputs[rows] = scale * previous.of_buckets(self._features.features[is_old][first])
         bags.solve_own_rows(inputs, words, wanted)
 
     def vectors(self, inputs: Array, outputs: Array) -> tuple[Array, list[Array]]:
         """The words' final vectors, and the matrices that must turn with them."""
-        in_known, in_unseen = row_weights(*self._describe_rows(), sum(self._lengths) / 2)
-        self._final_rows = inputs * in_known
-        words = self.bags.vectors(self._final_rows)
-        np.multiply(inputs, in_unseen, out=self._final_rows)
+        bags, weights = self.bags, row_weights(*self._describe_rows(), sum(self._lengths) / 2)
+        shares = bags.shares * weights.astype(np.float32)[bags.rows]
+        words = bags._replace(shares=read_only(shares)).vectors(inputs)
         if self._settings.loss != "hierarchical":  # A tree's output rows are not words'.
             counts = to_numpy(self._words["count"])
             add_outputs(words[FIRST_WORD:], outputs[FIRST_WORD:], counts)
-        whiten(words[FIRST_WORD:], [self._final_rows])
-        return words, [self._final_rows]
+        self._whitening = whitening(words[FIRST_WORD:])
+        transform([words], self._whitening)
+        return words, [self._whitening]
 
     def write(self, writer: VectorWriter, inputs: Array) -> list[Shard]:
         buckets = tables.SUBWORDS.of(self._features.features, self._features.rows)
         return [
             *write_table(writer.root, tables.SUBWORDS, buckets),
-            *writer.write(TRAINED_ROWS, inputs),
-            *writer.write(FINAL_ROWS, self._final_rows),
+            *writer.write(INPUT_ROWS, inputs),
+            *writer.write(WHITENING, self._whitening),
         ]
 
     def _describe_rows(self) -> tuple[Array, Array]:

@@ -12,27 +12,31 @@ from gramloom.schemas.tables import FIRST_WORD
 from gramloom.storage.folders import Model
 from gramloom.text.subwords import Subwords
 
-TRAINED_ROWS, FINAL_ROWS = tables.weights("inputs"), tables.weights("ngrams")
-"""The same rows as training left them, and as unseen words are composed from them."""
+INPUT_ROWS, WHITENING = tables.weights("inputs"), tables.weights("whitening")
 
 
 class SubwordVectors(NamedTuple):
-    """The n-grams in bucket `b` have the vector `matrix[rows[b]]`, or zero if `rows[b]` is -1."""
+    """The n-grams in bucket `b` have the vector `matrix[rows[b]]`, or zero if `rows[b]` is -1.
+
+    With a `whitening` matrix, that vector is then multiplied by it.
+    """
 
     subwords: Subwords
     rows: Array
     matrix: Array
+    whitening: Array | None = None
 
     @classmethod
     def of(cls, model: Model, *, as_trained: bool = False) -> "SubwordVectors":
-        """For a model of `--subwords`. Its rows match its `embeddings`, unless `as_trained`."""
+        """For a model of `--subwords`. With `as_trained`, its whitening is left out."""
         lengths = model.manifest.settings.subword_lengths
         assert lengths
         subwords = Subwords(*lengths)
         buckets, stored_rows = map(to_numpy, model.read(tables.SUBWORDS).columns)
         rows = np.full(subwords.buckets, -1, np.int32)
         rows[buckets] = stored_rows
-        return cls(subwords, rows, model.matrix(TRAINED_ROWS if as_trained else FINAL_ROWS))
+        whitening = None if as_trained else model.matrix(WHITENING)
+        return cls(subwords, rows, model.matrix(INPUT_ROWS), whitening)
 
     def compose(self, words: pa.Array) -> Array:
         """A vector for each word. It is zero if none of the word's n-grams has a row."""
@@ -46,28 +50,29 @@ class SubwordVectors(NamedTuple):
         rows = self.rows[buckets]
         stored = rows >= 0
         bags = offsets_of(stored)[offsets], rows[stored], np.ones(stored.sum(), np.float32)
-        return Bags(*map(read_only, bags)).vectors(self.matrix), np.diff(offsets)
+        return self._whitened(Bags(*map(read_only, bags)).vectors(self.matrix)), np.diff(offsets)
 
     def of_buckets(self, buckets: Array | slice) -> Array:
         rows = self.rows[buckets]
         vectors = np.zeros((len(rows), self.matrix.shape[1]), np.float32)
         vectors[rows >= 0] = self.matrix[rows[rows >= 0]]
-        return vectors
+        return self._whitened(vectors)
 
-    def means_with_own_rows(self, model: Model) -> Array:
-        """For each of the model's words, the mean of its n-grams' rows and its own."""
-        sums, counts = self.sums(
-            Ragged.of_strings(model.read(tables.EMBEDDINGS, ["token"])["token"])
-        )
-        sums += self.matrix[FIRST_WORD : FIRST_WORD + len(sums)]
-        sums /= counts[:, None] + 1
-        return sums
+    def _whitened(self, vectors: Array) -> Array:
+        return vectors if self.whitening is None else vectors @ self.whitening
 
 
 def trained_inputs(model: Model) -> Array:
     """The words' input vectors as training left them: those that go with `weights/outputs`."""
     if model.manifest.settings.subwords:
-        return SubwordVectors.of(model, as_trained=True).means_with_own_rows(model)
+        ngrams, named = (
+            SubwordVectors.of(model, as_trained=True),
+            model.read(tables.EMBEDDINGS, ["token"]),
+        )
+        sums, counts = ngrams.sums(Ragged.of_strings(named["token"]))
+        sums += ngrams.matrix[FIRST_WORD : FIRST_WORD + len(sums)]  # Each word's own row.
+        sums /= counts[:, None] + 1
+        return sums
     words = model.matrix(tables.EMBEDDINGS)
     if model.manifest.settings.adds_outputs:
         words = words - model.matrix(tables.weights("outputs"))[FIRST_WORD:]

@@ -11,6 +11,7 @@ from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
 import gramloom
 from gramloom import Embeddings, InputError, SettingsError
 from gramloom.formats.fasttext import read_fasttext
+from gramloom.text.subword_vectors import trained_inputs
 
 KNOWN = ["t0w0", "t1w1", "T2W2", "kündigung", "北京大学", "a"]
 UNSEEN = ["t0w0x", "kündigungen", "北京大", "👍🏽"]
@@ -84,9 +85,10 @@ def test_a_warm_start_from_a_file(theirs, trained, tmp_path, subwords):
     """At a rate of nearly zero, each word stays where it starts. `t2w2` is `T2W2` in the file."""
     file, peer = theirs
     settings = {"dim": 8, "epochs": 1, "learning_rate": 1e-9, "subwords": subwords}
-    after = Embeddings.load(gramloom.train(trained, tmp_path / "m", warm_start=file, **settings))
+    model = gramloom.train(trained, tmp_path / "m", warm_start=file, **settings)
+    after = Embeddings(Embeddings.load(model).tokens, trained_inputs(model))
     for word in KNOWN[:3]:
-        assert after[word] == pytest.approx(0.8 * peer[word], abs=1e-3)
+        assert after[word.lower()] == pytest.approx(0.8 * peer[word], abs=1e-3)
 
 
 def test_a_warm_starts_file_is_known_by_its_content(trained, tmp_path, write):

@@ -35,7 +35,7 @@ def test_vectors_follow_the_recipe(prepare, tmp_path, loss):
         members = [own, *(row for row, _ in bag(word))]
         lengths, prefixes = np.array([np.mean(uses[row], axis=0) for row in members]).T
         plain.append(rows[members].mean(axis=0))
-        weighted.append((lengths / 3) ** -1.15 * (1 + prefixes / 4) @ rows[members] / len(members))
+        weighted.append((lengths / 3) ** -1.1 * (1 + 0.4 * prefixes) @ rows[members] / len(members))
     assert trained_inputs(model) == pytest.approx(np.array(plain), abs=1e-5)
 
     expected = np.array(weighted)
@@ -43,12 +43,12 @@ def test_vectors_follow_the_recipe(prepare, tmp_path, loss):
         outputs = model.matrix(tables.weights("outputs"))[tables.FIRST_WORD :]
         counts = model.read(tables.EMBEDDINGS)["count"].to_numpy()
         added = (outputs - outputs.mean(axis=0)) * counts[:, None] ** -0.4
-        expected += 0.5 * added * np.sqrt(expected.var(axis=0).sum() / np.mean(added**2) / 6)
+        expected += 0.35 * added * np.sqrt(expected.var(axis=0).sum() / np.mean(added**2) / 6)
     _, singular, directions = np.linalg.svd(expected)
-    scales = np.maximum(singular**2 / np.mean(singular**2), 0.01) ** -0.2
+    scales = np.maximum(singular**2 / np.mean(singular**2), 0.01) ** -0.225
     whitening = directions.T @ np.diag(scales) @ directions
     assert vectors.vectors == pytest.approx(expected @ whitening, abs=1e-4)
 
     known = [row for row, _ in bag("talkers") if row is not None]
-    unseen = sum((1 + np.mean(uses[row], axis=0)[1]) * rows[row] for row in known)
+    unseen = rows[known].sum(axis=0)
     assert vectors["talkers"] == pytest.approx(unseen / len(bag("talkers")) @ whitening, abs=1e-4)

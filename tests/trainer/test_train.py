@@ -9,6 +9,7 @@ from gramloom import Embeddings, InputError
 from gramloom.schemas import tables
 from gramloom.schemas.settings import TrainSettings
 from gramloom.trainer.corpus import Block
+from gramloom.trainer.epochs import epochs_for
 from gramloom.trainer.schedule import epoch_schedule
 from tests.corpora import checksums, nearest_share_topics, topics, zipf
 
@@ -96,3 +97,22 @@ def test_stored_and_drawn_triples_agree_where_negatives_are_shared(prepare, tmp_
     )
     assert stored.manifest.totals.trained_words > 10_000
     assert checksums(stored) == checksums(drawn)
+
+
+def test_auto_gives_a_small_corpus_more_epochs_and_says_so(prepare, tmp_path, caplog):
+    dataset, settings = prepare(topics(300), order=1), {"dim": 4, "threads": 1}
+    with caplog.at_level("INFO", "gramloom"):
+        model = gramloom.train(dataset, tmp_path / "auto", **settings)
+    chosen = len(model.manifest.epochs)
+    assert chosen > 15
+    assert f"{chosen} epochs, chosen for {dataset.manifest.totals.tokens} tokens" in caplog.text
+    fixed = gramloom.train(dataset, tmp_path / "fixed", epochs=chosen, **settings)
+    assert checksums(model) == checksums(fixed)
+    warm = gramloom.train(dataset, tmp_path / "warm", warm_start=model, **settings)
+    assert len(warm.manifest.epochs) == 5
+
+
+def test_a_large_corpus_stays_at_five_epochs():
+    epochs = [epochs_for(10**power) for power in range(13)]
+    assert epochs == sorted(epochs, reverse=True)
+    assert epochs[8:] == [5] * 5

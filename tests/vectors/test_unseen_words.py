@@ -34,7 +34,8 @@ def peer(model, tmp_path_factory):
 
 def test_an_unseen_word_is_the_mean_of_its_ngrams_rows(model):
     rows = dict(zip(*model.read(tables.SUBWORDS).to_pydict().values(), strict=True))
-    inputs, vectors = model.matrix(tables.weights("ngrams")), Embeddings.load(model)
+    inputs = model.matrix(tables.weights("inputs")) @ model.matrix(tables.weights("whitening"))
+    vectors = Embeddings.load(model)
     for word in UNSEEN:
         buckets = ft_ngram_hashes(word, 2, 4, 2_000_000)
         expected = sum(inputs[rows[bucket]] for bucket in buckets if bucket in rows) / len(buckets)
