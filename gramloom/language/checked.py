@@ -5,11 +5,13 @@ would make `predict` as slow as the disk. So a reader notes the blocks that it h
 `confirm` before it uses what it found there. Once all are confirmed, reading costs nothing extra.
 """
 
+import mmap
+import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
 from gramloom.arrays import Array, read_only
@@ -19,6 +21,7 @@ from gramloom.schemas.errors import InputError
 BLOCK_BITS = 16
 """Linux maps 64 KiB of a file on each page fault, so a smaller block would save no reading."""
 
+_HUGE_PAGE_BYTES = 2 << 20
 _UNREAD, _READ, _SOUND = range(3)
 
 
@@ -35,11 +38,16 @@ class CheckedArray:
         self._checksums = np.empty(0, np.uint64) if checksums is None else checksums
         self.states = np.full(len(self._checksums), _UNREAD, np.uint8)
         self._lock = threading.Lock()
+        self._in_small_pages: mmap.mmap | None = None
 
     @classmethod
     def mapped(cls, file: Path, dtype: str, columns: int, checksums: Array) -> "CheckedArray":
-        values = _mapped(file).view(dtype)
-        return cls(values if columns == 1 else values.reshape(-1, columns), checksums, file)
+        data = _mapped(file)
+        values = np.frombuffer(data, dtype)
+        array = cls(values if columns == 1 else values.reshape(-1, columns), checksums, file)
+        if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_HUGEPAGE"):
+            array._in_small_pages = data
+        return array
 
     def __len__(self) -> int:
         return len(self.unchecked)
@@ -47,9 +55,18 @@ class CheckedArray:
     def fingerprint(self) -> str:
         return xxhash.xxh3_64_hexdigest(self._checksums.data)
 
+    def expect(self, lookups: int) -> None:
+        """Once lookups would touch most huge pages anyway, has the file read in those. That takes
+        fewer reads, and later lookups are a third faster. A short query still reads little."""
+        if (data := self._in_small_pages) is not None and lookups * _HUGE_PAGE_BYTES >= len(data):
+            self._in_small_pages = None
+            with suppress(OSError):  # The kernel may have none.
+                data.madvise(mmap.MADV_HUGEPAGE)
+
     def whole(self) -> Array:
-        if len(self.states):
-            self._check(np.flatnonzero(self.states != _SOUND))
+        if len(states := self.states):
+            self.expect(len(states))
+            self._check(np.flatnonzero(states != _SOUND))
         return self.unchecked
 
     def take(self, rows: Array) -> Array:
@@ -63,8 +80,10 @@ class CheckedArray:
     def confirm(self) -> None:
         """Checks the blocks that `note_read` has marked. Past half of all, it checks the rest too."""
         if len(states := self.states):
-            is_mostly_read = 2 * np.count_nonzero(states) > len(states)
-            self._check(np.flatnonzero(states != _SOUND if is_mostly_read else states == _READ))
+            if 2 * np.count_nonzero(states) > len(states):
+                self.whole()
+            else:
+                self._check(np.flatnonzero(states == _READ))
 
     def _check(self, blocks: Array) -> None:
         with self._lock:
@@ -93,13 +112,15 @@ def block_count(size: int) -> int:
 
 
 def block_checksums(file: Path) -> Array:
-    data = _mapped(file)
+    data = np.frombuffer(_mapped(file), np.uint8)
     return _checksums(data, np.arange(block_count(len(data))))
 
 
-def _mapped(file: Path) -> Array:
-    with pa.memory_map(str(file)) as opened:  # Unlike `mmap`, it takes an empty file.
-        return np.frombuffer(opened.read_buffer(), np.uint8)
+def _mapped(file: Path) -> mmap.mmap | bytes:
+    with file.open("rb") as opened:
+        if not os.fstat(opened.fileno()).st_size:  # An empty file cannot be mapped.
+            return b""
+        return mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _checksums(values: Array, blocks: Array) -> Array:

@@ -88,6 +88,7 @@ class Index:
     def score(self, ids: Array) -> tuple[Array, Array]:
         """For each position: its log10 probability, and the length of the longest n-gram known."""
         data = self._shared_data
+        data.expect(len(ids))
         found = _score(
             self._layouts, data.unchecked, data.states, checked.BLOCK_BITS, self.unigrams, ids
         )

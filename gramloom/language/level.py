@@ -101,6 +101,7 @@ class Level:
 
     def find(self, contexts: Array, words: Array) -> Found:
         data, wanted = self.data, (read_only(contexts), read_only(words))
+        data.expect(len(words))
         found = _find(self.layout, data.unchecked, data.states, checked.BLOCK_BITS, *wanted)
         data.confirm()
         return Found(*found)
