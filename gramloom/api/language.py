@@ -52,6 +52,6 @@ def mix(models: Sequence[PathLike], out: PathLike, **settings: Any) -> Mix:
     )
     if not mixed.tokenizer.plain_split:
         log.info(
-            "an ARPA file holds no tokenizer, so name the models' with --tokenizer when you use it"
+            "an ARPA file holds no tokenizer, so give --tokenizer when you score raw text with it"
         )
     return Mix(mixed.weights.tolist(), sizes)

@@ -5,13 +5,13 @@ would make `predict` as slow as the disk. So a reader notes the blocks that it h
 `confirm` before it uses what it found there. Once all are confirmed, reading costs nothing extra.
 """
 
+import ctypes
 import mmap
-import os
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import xxhash
 
 from gramloom.arrays import Array, read_only
@@ -22,6 +22,7 @@ BLOCK_BITS = 16
 """Linux maps 64 KiB of a file on each page fault, so a smaller block would save no reading."""
 
 _HUGE_PAGE_BYTES = 2 << 20
+_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0)  # Only Linux has this advice.
 _UNREAD, _READ, _SOUND = range(3)
 
 
@@ -38,16 +39,12 @@ class CheckedArray:
         self._checksums = np.empty(0, np.uint64) if checksums is None else checksums
         self.states = np.full(len(self._checksums), _UNREAD, np.uint8)
         self._lock = threading.Lock()
-        self._in_small_pages: mmap.mmap | None = None
+        self._may_take_huge_pages = bool(_HUGE_PAGES and len(self._checksums))
 
     @classmethod
     def mapped(cls, file: Path, dtype: str, columns: int, checksums: Array) -> "CheckedArray":
-        data = _mapped(file)
-        values = np.frombuffer(data, dtype)
-        array = cls(values if columns == 1 else values.reshape(-1, columns), checksums, file)
-        if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_HUGEPAGE"):
-            array._in_small_pages = data
-        return array
+        values = _mapped(file).view(dtype)
+        return cls(values if columns == 1 else values.reshape(-1, columns), checksums, file)
 
     def __len__(self) -> int:
         return len(self.unchecked)
@@ -57,11 +54,12 @@ class CheckedArray:
 
     def expect(self, lookups: int) -> None:
         """Once lookups would touch most huge pages anyway, has the file read in those. That takes
-        fewer reads, and later lookups are a third faster. A short query still reads little."""
-        if (data := self._in_small_pages) is not None and lookups * _HUGE_PAGE_BYTES >= len(data):
-            self._in_small_pages = None
-            with suppress(OSError):  # The kernel may have none.
-                data.madvise(mmap.MADV_HUGEPAGE)
+        fewer reads, and makes later lookups faster. A short query still reads little."""
+        if self._may_take_huge_pages and lookups * _HUGE_PAGE_BYTES >= self.unchecked.nbytes:
+            self._may_take_huge_pages = False
+            start, size = self.unchecked.ctypes.data, self.unchecked.nbytes
+            # It is only advice, so a kernel that refuses it is no error.
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), _HUGE_PAGES)
 
     def whole(self) -> Array:
         if len(states := self.states):
@@ -112,15 +110,13 @@ def block_count(size: int) -> int:
 
 
 def block_checksums(file: Path) -> Array:
-    data = np.frombuffer(_mapped(file), np.uint8)
+    data = _mapped(file)
     return _checksums(data, np.arange(block_count(len(data))))
 
 
-def _mapped(file: Path) -> mmap.mmap | bytes:
-    with file.open("rb") as opened:
-        if not os.fstat(opened.fileno()).st_size:  # An empty file cannot be mapped.
-            return b""
-        return mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+def _mapped(file: Path) -> Array:
+    with pa.memory_map(str(file)) as opened:  # Unlike `mmap`, it keeps no file open.
+        return np.frombuffer(opened.read_buffer(), np.uint8)
 
 
 def _checksums(values: Array, blocks: Array) -> Array:

@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gramloom.arrays import Array, Ragged, offsets_of, without_empty_rows
+from gramloom.arrays import Array, Ragged, offsets_of, read_only, without_empty_rows
 from gramloom.jit import kernel
 from gramloom.schemas.tables import END, RESERVED, START
 from gramloom.text.lexicon import Lexicon
 from gramloom.text.spans import Spans, split
+from gramloom.text.texts import as_texts
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.tokens import Tokens
 
@@ -35,8 +37,27 @@ def frame_texts(texts: pa.Array, tokenizer: Tokenizer, lexicon: Lexicon) -> Fram
     if not how or not isinstance(texts, pa.StringArray) or texts.null_count:
         return frame(tokenizer.encode(texts), lexicon)
     bounds, words = split(Ragged.of_strings(texts), *how)
-    ids, hashes = lexicon.find(words)
-    return Framed(*_frame(ids, hashes, bounds), partial(_spelt_texts, texts, tokenizer))
+    return Framed(*_frame(*lexicon.find(words), bounds), partial(_spelt_texts, texts, tokenizer))
+
+
+def frame_short_list(
+    texts: object, most: int, tokenizer: Tokenizer, lexicon: Lexicon
+) -> Framed | None:
+    """As `frame_texts`, if they are a list of strings of up to `most` characters in all, and the
+    tokenizer only splits. For so few, making an Arrow array would take a fifth of the time."""
+    how = tokenizer.plain_split
+    if not how or not isinstance(texts, list) or len(texts) > most:
+        return None
+    try:
+        if sum(map(len, texts)) > most:
+            return None
+        encoded = list(map(str.encode, texts))
+    except (TypeError, UnicodeError):
+        return None
+    offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64, len(texts) + 1)
+    data = np.frombuffer(b"".join(encoded), np.uint8)
+    bounds, words = split(Ragged(read_only(offsets), data), *how)
+    return Framed(*_frame(*lexicon.find(words), bounds), partial(_spelt_texts, texts[:], tokenizer))
 
 
 def frame(tokens: Tokens, lexicon: Lexicon) -> Framed:
@@ -108,8 +129,8 @@ def _spelt(tokens: Tokens, kept: slice = slice(None)) -> pa.Array:
     return pa.DictionaryArray.from_arrays(indices[kept], dictionary, safe=False)
 
 
-def _spelt_texts(texts: pa.Array, tokenizer: Tokenizer) -> pa.Array:
-    return _spelt(tokenizer.encode(texts))
+def _spelt_texts(texts: list[str] | pa.Array, tokenizer: Tokenizer) -> pa.Array:
+    return _spelt(tokenizer.encode(as_texts(texts)))
 
 
 @kernel

@@ -138,11 +138,8 @@ class Index:
         """For each known end of the history, from the shortest: its row, its backoff, and the
         n-grams that continue it, whose `lookups` are their last words."""
         recent = history[max(0, len(history) - len(self.levels)) :]
-        ends, rows, backoffs = (
-            np.arange(len(recent)),
-            recent.astype(np.int64),
-            self.unigrams[recent, 1],
-        )
+        ends = np.arange(len(recent))  # Where each known n-gram of the current order ends.
+        rows, backoffs = recent.astype(np.int64), self.unigrams[recent, 1]
         words = np.arange(self.lexicon.size, dtype=np.int32)
         for level in self.levels:
             if not len(ends) or ends[-1] != len(recent) - 1:
@@ -224,7 +221,8 @@ def _back_off(
 
     Then lists the longer n-grams that may exist, in `ends` and `hashes`, and returns how many.
     """
-    count, ends[len(backoffs)] = np.uint64(0), -1
+    count = np.uint64(0)
+    ends[len(backoffs)] = -1  # So that the last n-gram has a next one to compare with.
     for item in range(len(backoffs)):
         position = ends[item] + 1
         if position < len(ids):

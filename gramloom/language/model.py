@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramloom.arrays import Array
-from gramloom.language.framing import Framed, PieceFramer, frame, frame_texts
+from gramloom.language.framing import Framed, PieceFramer, frame, frame_short_list, frame_texts
 from gramloom.language.scores import Scores, ScoreTotals, whole_texts
 from gramloom.reading.inputs import Source, find_inputs
 from gramloom.reading.pieces import Records
@@ -178,6 +178,8 @@ class LanguageModel(ABC):
         return frame_texts(texts, self.tokenizer, self.lexicon)
 
     def _score_all(self, texts: Iterable[Text] | pa.Array) -> Iterable[Scores]:
+        if text := frame_short_list(texts, _SMALLEST_BATCH, self.tokenizer, self.lexicon):
+            return [self._scores(text)]
         whole = as_texts(texts)
         if whole.get_total_buffer_size() <= _SMALLEST_BATCH:  # Even counting the cores takes long.
             return [self.score_serially(whole)]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from gramloom.language.framing import frame, frame_texts
+from gramloom.language.framing import frame, frame_short_list, frame_texts
 from gramloom.language.level import Entries, Layout, LevelBuilder
 from gramloom.schemas.tables import RESERVED
 from gramloom.text.lexicon import Lexicon
@@ -78,6 +78,11 @@ def test_texts_are_framed_as_their_tokens_are(name):
     short, long = frame_texts(texts, tokenizer, lexicon), frame(tokenizer.encode(texts), lexicon)
     for found, expected in zip(short[:-1], long[:-1], strict=True):
         assert found.tolist() == expected.tolist()
+    from_list = frame_short_list(texts.to_pylist(), 10**6, tokenizer, lexicon)
+    assert all(map(np.array_equal, from_list[:-1], long[:-1]))
+    assert from_list.tokens() == long.tokens()
+    for unfit in (["a", None], [["a"]], ["\ud800"], ["a" * 6, "b" * 5]):
+        assert frame_short_list(unfit, 10, tokenizer, lexicon) is None
     spelt = short.tokens().to_pylist()
     pairs = set(zip(spelt, short.spellings[short.predicted].tolist(), strict=True))
     assert len(pairs) == len(set(spelt)) == len({spelling for _, spelling in pairs})
