@@ -4,6 +4,7 @@ The speed needs KenLM's `build_binary` on the path.
 """
 
 import json
+import os
 import random
 from collections import Counter
 from collections.abc import Iterable
@@ -13,6 +14,8 @@ from sys import executable
 
 import gramloom
 from benchmarks import measure as m
+from tests.pipelines.clusters import environment, flink_cluster
+from tests.servers import dask_cluster
 
 _LINES_PER_RECORD = 10  # About 2 kB, as web pages are. Shorter records would slow the peer more.
 _DOMAIN_SAMPLE = 2000
@@ -92,6 +95,20 @@ def speed(ours: Path, binary: Path, records: Path, work: Path) -> None:
     print(f"Their perplexities differ by at most {gap:.1e} of their value.")
 
 
+def on_clusters(ours: Path, records: Path, work: Path) -> None:
+    """After `speed`. A manifest has every file's checksum, and the report."""
+    os.environ |= environment()
+    m.heading("Runner", "Seconds", "The same manifest as the local runner's")
+    for name, cluster in (("Flink", flink_cluster), ("Dask", dask_cluster)):
+        with cluster() as started:
+            run = m.gramloom(
+                "filter", ours, records, "--keep=0.25", *started.options, out=work / name
+            )
+        found, expected = (work / folder / "manifest.json" for folder in (name, "ours"))
+        m.row(name, f"{run.seconds:.0f}", found.read_text() == expected.read_text())
+        m.remove(work / name)
+
+
 def dirty(lines: list[str]) -> list[dict[str, object]]:
     """Each line as it is, with its words shuffled, as nothing, and as a loop of some of its words."""
     draw, records = random.Random(0), []
@@ -165,6 +182,7 @@ def hidden_domain(raw: Path, domains: list[Path], work: Path) -> None:
 def main() -> None:
     parser = m.parser(__doc__)
     parser.add_argument("--megabytes", type=int, default=1000, help="of records; 0 skips the speed")
+    parser.add_argument("--clusters", action="store_true", help="after `make test-clusters`")
     parser.add_argument("--test", type=Path, help="unseen text, to be mixed with junk")
     parser.add_argument(
         "--raw", type=Path, help="mixed text to hide a domain in; default: the corpus"
@@ -173,7 +191,10 @@ def main() -> None:
     options = parser.parse_args()
     with m.workspace() as work:
         if options.megabytes:
-            speed(*set_up(options.corpus, options.megabytes, work), work)
+            ours, binary, records = set_up(options.corpus, options.megabytes, work)
+            speed(ours, binary, records, work)
+            if options.clusters:
+                on_clusters(ours, records, work)
         if options.test:
             cleaning(options.corpus, options.test, work)
         if options.domain:
