@@ -37,8 +37,6 @@ def arpa_file(dataset: Dataset) -> Iterator[bytes | memoryview]:
     orders = range(1, dataset.manifest.settings.order + 1)
     sizes = [dataset.manifest.rows(tables.ngrams(order).name) for order in orders]
     tokens = contiguous(dataset.read(tables.VOCABULARY, ["token"])["token"])
-    if dataset.manifest.tokenizer.name == "verbatim":
-        _require_words(tokens)
     yield from arpa_text(tokens, sizes, partial(_parts, dataset))
 
 
@@ -46,6 +44,7 @@ def arpa_text(
     tokens: pa.Array, sizes: Sequence[int], parts: Callable[[int], Iterable[Part]]
 ) -> Iterator[bytes | memoryview]:
     """`sizes` counts the n-grams of each order from 1, and `parts(order)` gives them."""
+    _require_words(tokens)
     offsets, letters = Ragged.of_strings(tokens)
     spelling = Ragged(offsets, _padded(letters.tobytes()))
     yield b"\\data\\\n"

@@ -99,6 +99,7 @@ class Pieces(Units, ABC):
         return prompt + rest
 
     def storable(self, tokens: pa.Array) -> pa.Array:
+        """A list may hold the library's pieces or our own tokens, so an escape stays as it is."""
         return _escaped(tokens, _SPACE)
 
     def _spelt(self, text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""N-grams of one order as plain arrays of words, for the few that partitions share."""
+"""N-grams of one order as plain arrays of words, for those that partitions share, and for phrases."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
