@@ -17,7 +17,7 @@ EVENT_DEFAULTS = {
     "tokenizer": "whitespace",
     "order": 1,
     "min_count": 1,
-    "negatives": 15,
+    "negatives": 5,
     "sample": 0.0,
     "draws": 0,
 }
