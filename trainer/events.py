@@ -46,7 +46,7 @@ _ITEMS_PER_SHARD = 1 << 14
 
 
 def with_event_epochs(settings: TrainSettings, dataset: DatasetManifest) -> TrainSettings:
-    """`--epochs auto` for events. More than this helps neither counts nor vectors."""
+    """`--epochs auto` for events. Twice as many gave no better neighbours on logs of orders."""
     if settings.epochs != "auto" or not dataset.settings.events:
         return settings
     return settings.model_copy(update={"epochs": _EPOCHS})
@@ -120,13 +120,12 @@ class EventTraining:
             partners = counter.partners(np.arange(start, min(start + _ITEMS_PER_SHARD, rows)))
             return write_shard(root, tables.COOCCURRENCES, number, [partners.to_arrow()])
 
+        ranker = tables.RANKER.of(vector_column(self._ranker.weights))
         numbers = range(-(-rows // _ITEMS_PER_SHARD))
         return [
             *map_ahead(write_partners, numbers, self._settings.threads),
             *write_table(root, tables.POPULARITY, counter.popularity.to_arrow()),
-            *write_table(
-                root, tables.RANKER, tables.RANKER.of(vector_column(self._ranker.weights))
-            ),
+            *write_table(root, tables.RANKER, ranker),
         ]
 
     def _judge(self, learner: EmbeddingLearner) -> None:
@@ -137,16 +136,17 @@ class EventTraining:
         counter = Counter(earlier, self._items, baskets=self._drawing.baskets)
         counts = np.where(self._is_trained, self._earlier_counts, 0)
         prediction = Prediction.of_weights(*learner.word_weights(), counts, settings, self._drawing)
-        together = Together(prediction, counter.popularity, counter.partners, self._ranker)
+        together = Together(
+            prediction, counter.popularity, counter.partners, self._ranker, settings.threads
+        )
 
         has_vector = self._is_trained
         if learner.features:
             has_vector = has_vector | learner.features.share_a_feature_with(has_vector)
         pairs = groups.take(np.flatnonzero(is_held_out)).keeping(has_vector).pairs()
         is_newer = pairs.group >= is_held_out.sum() // 2
-        self.evidence = judge(
-            fitted(together, pairs.filter(~is_newer), settings.seed), pairs.filter(is_newer)
-        )
+        judged = fitted(together, pairs.filter(~is_newer), settings.seed)
+        self.evidence = judge(judged, pairs.filter(is_newer))
         self._ranker = fitted(together, pairs, settings.seed).ranker
 
     def _catch_up(self, learner: EmbeddingLearner, checkpoints: Checkpoints) -> None:

@@ -16,6 +16,7 @@ from gramloom.schemas.tables import EMBEDDINGS, FIRST_WORD, VOCABULARY
 from gramloom.storage.folders import Dataset, Model
 
 _TOP = BY_COUNT
+_WAYS = ("model", "vectors", "cooccurrence", "best_sellers")
 _MOST_ITEMS_TO_FIT = 40_000  # Their signals take 230 MB.
 
 
@@ -81,9 +82,6 @@ def judge_dataset(model: Model, dataset: Dataset, documents: Array | None = None
     if (evidence := judge(Together.of(model), groups.pairs())) is None:
         raise InputError("no group of these events has two different items, so there is no test")
     return evidence
-
-
-_WAYS = ("model", "vectors", "cooccurrence", "best_sellers")
 
 
 def _ranks(lists: Array, right: Array) -> Array:

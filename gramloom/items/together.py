@@ -54,6 +54,7 @@ class Together:
     popularity: Popularity
     partners_of: PartnersOf
     ranker: Ranker
+    threads: int | None = None
 
     @classmethod
     def of(cls, model: Model, shards_kept: int | None = 2) -> "Together":
@@ -66,11 +67,11 @@ class Together:
         def answer(part: _Proposals) -> Best:
             return Best(part.start, *self.ranked(self._describe(part), top))
 
-        return map_ahead(answer, self._proposals(items, max(top, PROPOSED)))
+        return map_ahead(answer, self._proposals(items, max(top, PROPOSED)), self.threads)
 
     def candidates(self, items: Array) -> Iterator[Candidates]:
         """In batches."""
-        return map_ahead(self._describe, self._proposals(items, PROPOSED))
+        return map_ahead(self._describe, self._proposals(items, PROPOSED), self.threads)
 
     def ranked(self, candidates: Candidates, top: int) -> tuple[Array, Array]:
         """The best `top` of each item's candidates, ending in -1s, and their log probabilities."""
@@ -116,6 +117,8 @@ class Together:
         prior = _PRIOR_EVENTS * _PRIOR_SHARE * np.exp(scores - total)
         blend = (measures[..., 1] + prior) / (self.popularity.counts[items, None] + _PRIOR_EVENTS)
 
+        # The blend, with half the candidate's trend; the counts; what the vectors say in each
+        # direction; the candidate and the item by themselves; and the vectors' confidence.
         signals = np.empty((*found.shape, SIGNALS), np.float32)
         signals[..., 0] = np.log(blend + 1e-12) + theirs[..., 2] / 2
         signals[..., 1:5] = np.log(measures + _MEASURE_FLOORS)
