@@ -15,6 +15,7 @@ from gramloom.reading.reader import Reader
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.settings import PrepareSettings, ReadSettings, TrainSettings
 from gramloom.schemas.settings.reading import LARGEST_SPLIT, RowField, RowSettings
+from gramloom.text.words import fold
 
 log = logging.getLogger(__name__)
 
@@ -141,10 +142,10 @@ def _as_lists(column: pa.ChunkedArray, name: str) -> pa.Array:
 
 
 def _numbered(columns: list[pa.Array]) -> Ragged:
-    """Each row's distinct features. Equal values in two columns are two features."""
+    """Each row's distinct features. Case does not tell values apart, but their column does."""
     pairs, first = [], 0
     for lists in columns:
-        values = lists.flatten()
+        values = fold(pc.utf8_trim_whitespace(lists.flatten()))
         present = pc.not_equal(values, "").fill_null(False)
         encoded = values.filter(present).dictionary_encode()
         rows = to_numpy(pc.list_parent_indices(lists).filter(present)).astype(np.int64)

@@ -68,11 +68,9 @@ class Recommender:
         sums = np.bincount(which, chances[is_new])
         best = np.argsort(-sums, kind="stable")[:top]
         tokens = self._tokens.take(answers[best]).to_pylist()
-        labels = (
-            [None] * len(best)
-            if self._labels is None
-            else self._labels.take(answers[best]).to_pylist()
-        )
+        labels: list[str | None] = [None] * len(best)
+        if self._labels is not None:
+            labels = self._labels.take(answers[best]).to_pylist()
         return list(map(Recommendation, tokens, np.log(sums[best]).tolist(), labels))
 
     def _known_rows(self, items: Iterable[str | int]) -> Array:

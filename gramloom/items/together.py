@@ -119,6 +119,7 @@ class Together:
 
         # The blend, with half the candidate's trend; the counts; what the vectors say in each
         # direction; the candidate and the item by themselves; and the vectors' confidence.
+        # Stored rankers depend on exactly these, in this order.
         signals = np.empty((*found.shape, SIGNALS), np.float32)
         signals[..., 0] = np.log(blend + 1e-12) + theirs[..., 2] / 2
         signals[..., 1:5] = np.log(measures + _MEASURE_FLOORS)

@@ -85,6 +85,11 @@ def test_rows_become_labels_and_features(write, caplog):
     assert "1 rows" in caplog.text
 
 
+def test_spellings_of_one_value_are_one_feature(write):
+    path = write("code,brand\na,Acme\nb,ACME \nc,Bolt\nd, \n", "items.csv")
+    assert read(path, item_features="brand").features.values.tolist() == [0, 0, 1]
+
+
 @pytest.mark.parametrize(
     ("settings", "error", "message"),
     [
