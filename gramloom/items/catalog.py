@@ -145,8 +145,8 @@ def _numbered(columns: list[pa.Array]) -> Ragged:
     """Each row's distinct features. Case does not tell values apart, but their column does."""
     pairs, first = [], 0
     for lists in columns:
-        values = fold(pc.utf8_trim_whitespace(lists.flatten()))
-        present = pc.not_equal(values, "").fill_null(False)
+        values = fold(pc.utf8_trim_whitespace(lists.flatten().fill_null("")))
+        present = pc.not_equal(values, "")
         encoded = values.filter(present).dictionary_encode()
         rows = to_numpy(pc.list_parent_indices(lists).filter(present)).astype(np.int64)
         pairs.append(rows << 32 | first + to_numpy(encoded.indices))
