@@ -26,10 +26,15 @@ def corpus(write, tmp_path, monkeypatch):
     return write(text)
 
 
-def test_the_commands(cli, corpus):
-    results = [cli(*shlex.split(line)[1:]) for line in block("sh").splitlines()]
-    assert [result.code for result in results] == [0] * 8
+def test_the_commands(cli, corpus, write):
+    baskets = [("teapot", "cup"), ("spade", "seeds"), ("lamp", "bulb")] * 20
+    lines = (f"{order},{item}\n" for order, basket in enumerate(baskets) for item in basket)
+    write("".join(["order,product\n", *lines]), "orders.csv")
+    commands = filter(None, (shlex.split(line, comments=True) for line in block("sh").splitlines()))
+    results = [cli(*command[1:]) for command in commands]
+    assert [result.code for result in results] == [0] * 12
     assert "queen" in results[1].out
+    assert "cup" in results[10].out.splitlines()[0]
 
 
 def test_the_python_example(corpus, capsys):
