@@ -18,7 +18,7 @@ def cases(
     url = "duckdb:///{}".format
     return {
         "prepare": (("prepare", corpus, "--out"), lambda out: g.prepare(corpus, out)),
-        "train": (("train", data, "--out"), lambda out: g.train(data, out)),
+        "train": (("train", data, "--epochs=5", "--out"), lambda out: g.train(data, out, epochs=5)),
         "verify": (("verify", data), lambda _: g.verify(data)),
         "info": (("info", data), lambda _: g.info(data)),
         "export arpa": (

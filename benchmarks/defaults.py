@@ -28,6 +28,7 @@ def main() -> None:
                         "model": model,
                         "learning_rate": rate,
                         "seed": seed,
+                        "epochs": 5,
                         "overwrite": True,
                     }
                     trained = gramloom.train(work / "data", work / "model", **settings)

@@ -62,7 +62,9 @@ def documents(corpus: Path, work: Path) -> None:
         peer = m.peer(
             "doc2vec", corpus=corpus, out=work / "peer.npz", dm=dm, infer=GENSIM_INFERS
         ).json()
-        trained = m.gramloom("train", work / "data", f"--model={model}", out=work / "model")
+        trained = m.gramloom(
+            "train", work / "data", f"--model={model}", m.PEERS_EPOCHS, out=work / "model"
+        )
         inferred = m.gramloom(
             "infer", work / "model", corpus, "--json", out=work / "inferred.parquet"
         )

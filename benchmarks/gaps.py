@@ -121,7 +121,7 @@ def kernel(corpus: Path, work: Path) -> None:
     ):
         with mock.patch.dict(os.environ, variables):
             m.gramloom("train", work / "small", "--epochs=2", out=work / "model")
-            run = m.gramloom("train", work / "data", "--json", out=work / "model")
+            run = m.gramloom("train", work / "data", m.PEERS_EPOCHS, "--json", out=work / "model")
         rate = (
             6
             * 100

@@ -155,7 +155,14 @@ def speeds(device_type: str, stored: Dataset, settings: dict[str, object], work:
     device, stream, tiles = set_up(device_type, corpus, **settings)
     alone = seconds(lambda: device.steps(device.inputs, device.outputs, tiles, (0.01, 0.01)))
     gramloom.train(stored, work / "warm", device=device_type, epochs=2, overwrite=True, **settings)
-    command = ("train", stored.location, f"--device={device_type}", "--json", *flags(settings))
+    command = (
+        "train",
+        stored.location,
+        f"--device={device_type}",
+        m.PEERS_EPOCHS,
+        "--json",
+        *flags(settings),
+    )
     whole = m.gramloom(*command, out=work / "model")
     first, _, *drawn = whole.json()["model"]["epochs"]
     alone *= first["triples"] / len(stream.center)

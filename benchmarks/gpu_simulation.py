@@ -24,7 +24,9 @@ def main() -> None:
     parser = m.parser(__doc__)
     parser.add_argument("--models", nargs="+", default=["skipgram", "cbow"])
     parser.add_argument("--loss", default="negative")
+    parser.add_argument("--subwords")
     options = parser.parse_args()
+    settings = {"loss": options.loss, "subwords": options.subwords, "epochs": 5}
     logging.getLogger().addHandler(logging.NullHandler())
     files = m.evaluation_files(options)
     with m.workspace() as work:
@@ -32,17 +34,13 @@ def main() -> None:
         m.gramloom("prepare", work / "topics.txt", "--order=1", "--sample=0", out=work / "topics")
         m.heading("50 words", "Path", "Largest norm", "Neighbours share their topic")
         for model in options.models:
-            for path, found in both_ways(
-                work / "topics", work, model=model, loss=options.loss
-            ).items():
+            for path, found in both_ways(work / "topics", work, model=model, **settings).items():
                 largest = np.linalg.norm(found.vectors, axis=1).max()
                 m.row(model, path, f"{largest:.1f}", nearest_share_topics(found))
         m.gramloom("prepare", options.corpus, *m.LIKE_GENSIM, "--order=1", out=work / "data")
         m.heading(options.corpus.name, "Path", *(file.stem for file in files))
         for model in options.models:
-            for path, found in both_ways(
-                work / "data", work, model=model, loss=options.loss
-            ).items():
+            for path, found in both_ways(work / "data", work, model=model, **settings).items():
                 m.row(
                     model, path, *(f"{gramloom.evaluate(found, file).score:.3f}" for file in files)
                 )

@@ -27,7 +27,14 @@ def warm_up(corpus: Path, work: Path) -> None:
     """Compiles the kernels."""
     small = m.head(corpus, 2_000_000, work / "small.txt")
     m.gramloom("run", small, "--epochs=2", out=work / "small")
-    m.gramloom("train", work / "small", "--model=pv-dbow", "--loss=hierarchical", out=work / "tree")
+    m.gramloom(
+        "train",
+        work / "small",
+        "--model=pv-dbow",
+        "--loss=hierarchical",
+        "--epochs=1",
+        out=work / "tree",
+    )
     m.gramloom("export", work / "small", "--format=arpa", out=work / "small.arpa")
 
 
@@ -48,7 +55,12 @@ def vectors(
     for model, rate in RATES.items():
         ours, theirs, vocabulary = [], [], []
         for seed in range(1, seeds + 1):
-            flags = (f"--model={model}", f"--learning-rate={rate}", f"--seed={seed}")
+            flags = (
+                f"--model={model}",
+                f"--learning-rate={rate}",
+                f"--seed={seed}",
+                m.PEERS_EPOCHS,
+            )
             m.gramloom("prepare", corpus, *m.LIKE_GENSIM, "--order=1", flags[2], out=work / "data")
             run = m.gramloom("train", work / "data", *flags, f"--loss={loss}", out=work / "model")
             ours.append((run.seconds, run.megabytes, scores(work / "model", files)))
@@ -65,8 +77,8 @@ def vectors(
         return
     m.row("skipgram, vocabulary and training", "gensim", f"{text_to_vectors:.1f}", "1.0×")
     lean = ("--order=1", "--draws=0", *m.LIKE_GENSIM, "--learning-rate=0.025")
-    for name, flags in (("`run`, no flags", ()), ("`run --order 1 --draws 0`", lean)):
-        run = m.gramloom("run", corpus, *flags, out=work / "run")
+    for name, flags in (("`run --epochs 5`", ()), ("`run --order 1 --draws 0`", lean)):
+        run = m.gramloom("run", corpus, *flags, m.PEERS_EPOCHS, out=work / "run")
         result = run.seconds, run.megabytes, scores(work / "run", files)
         report(name, "gramloom", [result], text_to_vectors)
 

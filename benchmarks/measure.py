@@ -22,6 +22,8 @@ from gramloom.threads import available_cores
 GRAMLOOM = (sys.executable, "-m", "gramloom")
 LIKE_GENSIM = ("--tokenizer=whitespace", "--sample=1e-4", "--subsample-rule=word2vec")
 """Makes `prepare` see and keep the tokens that gensim does."""
+PEERS_EPOCHS = "--epochs=5"
+"""Our default depends on the corpus, and the peers' does not."""
 
 # They pin OpenBLAS to an older kernel, which would slow gensim down.
 _UNFAIR = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")

@@ -46,7 +46,7 @@ def main() -> None:
         for name, command in (
             (
                 f"train --subwords {options.subwords} --epochs 5",
-                ("train", work / "data", "--epochs=5"),
+                ("train", work / "data", m.PEERS_EPOCHS),
             ),
             (f"run --subwords {options.subwords}", ("run", options.corpus, *flags)),
         ):

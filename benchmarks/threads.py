@@ -29,9 +29,9 @@ def main() -> None:
                 took = m.gramloom("prepare", options.corpus, f"--workers={threads}", out=work / "d")
                 m.row(threads, f"{took.seconds:.1f}", f"{took.megabytes:.0f}")
         m.heading("`train`", "Threads", "Seconds", *(file.stem for file in files))
-        train = ("train", options.dataset, "--device=cpu")
+        train = ("train", options.dataset, "--device=cpu", m.PEERS_EPOCHS)
         if options.models:
-            m.gramloom(*train, "--epochs=1", out=work / "model")  # Compiles.
+            m.gramloom(*train[:-1], "--epochs=1", out=work / "model")  # Compiles.
         for name in options.models:
             for threads in options.threads:
                 results = []
