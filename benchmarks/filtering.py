@@ -127,16 +127,13 @@ def dirty(lines: list[str]) -> list[dict[str, object]]:
 def cleaning(corpus: Path, test: Path, work: Path) -> None:
     lines, unseen = corpus.read_text().splitlines(), test.read_text().splitlines()
     model = model_of(lines, work / "whole", order=5, tokenizer="whitespace")
-    words = model_of(lines, work / "words", order=1, tokenizer="whitespace")
     kinds = ("clean", "shuffled", "empty", "looping")
     m.heading("Lines of the test text", "Flags", *(f"Kept: {kind}" for kind in kinds))
     for least in (1, 10, 20):
         chosen = [line for line in unseen if len(line.split()) >= least]
         records = write_records(dirty(chosen), work / "dirty.jsonl")
-        for flags, against in (("", None), ("`--against` order 1", words)):
-            gramloom.filter(
-                model, records, work / "best", keep=0.25, against=against, overwrite=True
-            )
+        for flags, settings in (("", {}), ("`--min-order-gain 0`", {"min_order_gain": 0})):
+            gramloom.filter(model, records, work / "best", keep=0.25, overwrite=True, **settings)
             kept = Counter(record["kind"] for record in read_records(work / "best/records"))
             shares = (f"{kept[kind] / kept.total():.1%}" for kind in kinds)
             m.row(f"{len(chosen):,} of {least} words or more", flags, *shares)

@@ -27,7 +27,8 @@ class Reason(IntEnum):
     ZERO_PROBABILITY = 5
     # These have one, but not good enough.
     OVER_MAX_PERPLEXITY = 6
-    BEYOND_KEEP = 7
+    SCRAMBLED = 7
+    BEYOND_KEEP = 8
 
 
 REASON_NAMES = pa.array([reason.name.lower() if reason else None for reason in Reason])
@@ -60,6 +61,6 @@ class FilterReport(Record):
     hidden_files: int
     renamed: int  # Kept records that had a field of our name, which now starts with `previous_`.
     ranked_by: str
-    cutoff: Quantile | None  # The worst score that `--keep` let in.
+    cutoff: Quantile | None  # The worst score that `--keep` let in, unless it was scrambled.
     spread: list[Quantile]
     samples: dict[str, Sample]

@@ -13,6 +13,7 @@ _WORDING = {
     Reason.UNKNOWN_WORDS: "over --max-unknown",
     Reason.ZERO_PROBABILITY: "probability 0",
     Reason.OVER_MAX_PERPLEXITY: "over --max-perplexity",
+    Reason.SCRAMBLED: "scrambled",
     Reason.BEYOND_KEEP: "beyond --keep",
 }
 _SHOWN_CHARACTERS = 70

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramloom.arrays import Array, to_numpy
+from gramloom.pipelines.filtering.judge import SCRAMBLED_RANK
 from gramloom.pipelines.filtering.ranking import Cutoff, as_written, at_positions, find_cutoff
 from gramloom.pipelines.filtering.scoring import ScoredBlock, ScoreRecords
 from gramloom.pipelines.stages import Outcome, Stage
@@ -46,9 +47,9 @@ class Choose(Stage[Choice]):
             every = (to_numpy(ranks["score"]) for ranks in self._read(blocks))
             return (scores[~np.isnan(scores)] for scores in every)
 
-        def eligible_scores() -> Iterator[Array]:
+        def eligible_ranks() -> Iterator[Array]:
             for ranks in self._read(blocks):
-                yield to_numpy(ranks["score"])[to_numpy(ranks["reason"]) == Reason.NONE]
+                yield to_numpy(ranks["rank"])[to_numpy(ranks["reason"]) == Reason.NONE]
 
         shares, scores, cutoff = [], [], None
         if ranked:
@@ -57,10 +58,13 @@ class Choose(Stage[Choice]):
             scores = [found.score for found in at_positions(ranked_scores, positions)]
         if keep is not None:
             wanted = min(share_of(keep, sum(reasons)), eligible)
-            reasons[Reason.NONE], reasons[Reason.BEYOND_KEEP] = wanted, eligible - wanted
-            if wanted:
-                cutoff = find_cutoff(eligible_scores, wanted)
-                shares.append(wanted / ranked)
+            cutoff = find_cutoff(eligible_ranks, wanted) if wanted else None
+            scrambled, passed_over = self._scrambled(blocks, cutoff.score if cutoff else 0)
+            reasons[Reason.NONE] = wanted
+            reasons[Reason.SCRAMBLED] = min(scrambled, eligible - wanted)
+            reasons[Reason.BEYOND_KEEP] = eligible - wanted - reasons[Reason.SCRAMBLED]
+            if cutoff and cutoff.score < SCRAMBLED_RANK:  # Among the scrambled, it is no score.
+                shares.append((wanted + passed_over) / ranked)
                 scores.append(cutoff.score)
 
         nearest, samples = self._samples(blocks, scores)
@@ -68,7 +72,7 @@ class Choose(Stage[Choice]):
             Quantile(share=share, score=score, sample=sample)
             for share, score, sample in zip(shares, scores, nearest, strict=True)
         ]
-        last_kept = spread.pop() if cutoff else None
+        last_kept = spread.pop() if len(spread) > len(_SPREAD) else None
         return Choice(
             cutoff=cutoff, reasons=reasons, last_kept=last_kept, spread=spread, samples=samples
         )
@@ -77,6 +81,18 @@ class Choose(Stage[Choice]):
         if self.context.scratch.is_local:
             return map(self.scoring.ranks, blocks)
         return map_ahead(self.scoring.ranks, blocks, _REQUESTS_AT_A_TIME)
+
+    def _scrambled(self, blocks: Sequence[ScoredBlock], score: float) -> tuple[int, int]:
+        """How many of the eligible records are scrambled, and how many of those score under `score`."""
+        count = lower = 0
+        for ranks in self._read(blocks):
+            is_eligible = to_numpy(ranks["reason"]) == Reason.NONE
+            scores = to_numpy(ranks["score"])[
+                is_eligible & (to_numpy(ranks["rank"]) >= SCRAMBLED_RANK)
+            ]
+            count += len(scores)
+            lower += int(np.count_nonzero(scores < np.float32(score)))
+        return count, lower
 
     def _samples(
         self, blocks: Sequence[ScoredBlock], scores: Sequence[float]

@@ -65,7 +65,10 @@ def filter_corpus(
             splits = plan_splits(corpus.sources, choice)
             breaks = models[0].open().tokenizer.breaks
             input_ = Input(splits, choice, breaks, workers if context.in_driver else 1)
-            scoring = ScoreRecords(context, input_, Judge(models, choice.only(RankSettings)))
+            judge = Judge(
+                models, choice.only(RankSettings), choice.min_order_gain if choice.keep else 0
+            )
+            scoring = ScoreRecords(context, input_, judge)
             _build(pipeline, scoring, recipe, corpus.hidden_files)
             run_job(pipeline, context)
         filtered = cast(Folder[CorpusManifest], open_folders(out)[0])

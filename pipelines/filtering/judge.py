@@ -2,11 +2,13 @@
 
 Perplexity alone favours junk: a blank record is one likely `</s>`, a loop is one likely phrase many
 times over, and `<unk>` is a common word in a model with a small vocabulary. These are not ranked.
+Common words in a scrambled order can also beat a sound record of rare ones. Those are ranked last.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from gramloom.arrays import Array, to_numpy
 from gramloom.jit import kernel
 from gramloom.language.framing import Framed, PieceFramer, frame
 from gramloom.language.model import LanguageModel
+from gramloom.language.ngram import NgramModel
 from gramloom.pipelines.filtering.loops import repeated_tokens
 from gramloom.pipelines.filtering.models import ModelAddress
 from gramloom.reading.columns import in_slices
@@ -31,7 +34,10 @@ _SLICE_BYTES = 1 << 20  # Scored at a time. Its tokens' arrays take about 20 tim
 _UNITS_BELOW_WORDS = ("characters", "file")
 _LONG_WORD_BYTES = 24
 
-_TOKENS, _REPEATED, _UNKNOWN, _PREDICTIONS, _LOG10 = range(5)
+SCRAMBLED_RANK = np.float32(1e30)
+"""The ranks of scrambled records start here, after all others."""
+
+_TOKENS, _REPEATED, _UNKNOWN, _PREDICTIONS, _UNIGRAM_LOG10, _LOG10 = range(6)
 """The columns of sums that a text has. There is a `_LOG10` for each model."""
 
 
@@ -46,10 +52,10 @@ class Judged(NamedTuple):
     tokens: Array
     unknown: Array
     reason: Array
+    rank: Array  # Lowest first. It is the score, unless the text is scrambled.
 
     @property
     def score(self) -> Array:
-        """What the texts are ranked by, lowest first."""
         return self.perplexity if self.difference is None else self.difference
 
     def fields(self) -> dict[str, pa.Array]:
@@ -68,11 +74,13 @@ class Judge:
 
     models: Sequence[ModelAddress]
     settings: RankSettings
+    min_order_gain: float = 0  # See `ChoiceSettings`. With 0, no text counts as scrambled.
 
     def judge(self, texts: pa.Array) -> Judged:
         """A text's result does not depend on the texts beside it."""
         models, settings = [address.open() for address in self.models], self.settings
-        sums = _sums(models, texts).T
+        unigrams = _unigram_logs(models) if self.min_order_gain else None
+        sums = _sums(models, texts, unigrams).T
         tokens = sums[_TOKENS]
         with np.errstate(over="ignore", invalid="ignore"):
             entropies = -sums[_LOG10:] / sums[_PREDICTIONS]
@@ -89,16 +97,43 @@ class Judge:
         }
         reason = np.select(list(faults.values()), list(faults), Reason.NONE).astype(np.uint8)
         perplexity[reason != Reason.NONE] = difference[reason != Reason.NONE] = np.nan
+        rank = difference if len(models) > 1 else perplexity
+        if unigrams is not None:
+            gain = (sums[_LOG10] - sums[_UNIGRAM_LOG10]) / np.maximum(sums[_PREDICTIONS], 1)
+            rank = _scrambled_last(perplexity, gain, self.min_order_gain)
         return Judged(
             perplexity,
             difference if len(models) > 1 else None,
             tokens.astype(np.int32),
             sums[_UNKNOWN].astype(np.int32),
             reason,
+            rank,
         )
 
 
-def _sums(models: Sequence[LanguageModel], texts: pa.Array) -> Array:
+def _unigram_logs(models: Sequence[LanguageModel]) -> Array | None:
+    """Each id's log10 probability with no context, for a lone n-gram model that uses contexts."""
+    model = models[0]
+    if len(models) > 1 or not isinstance(model, NgramModel) or model.order == 1:
+        return None
+    return _without_context(model)
+
+
+@lru_cache(maxsize=1)
+def _without_context(model: NgramModel) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log10(model.distribution(np.empty(0, np.int32))).astype(np.float32)
+
+
+def _scrambled_last(perplexity: Array, gain: Array, least: float) -> Array:
+    """`gain` is the log10 of how much likelier a text's order makes each of its tokens."""
+    shortfall = np.clip(math.log10(least) - gain, 0, 8)
+    is_scrambled = (shortfall > 0) & ~np.isnan(perplexity)
+    others = np.minimum(perplexity, SCRAMBLED_RANK / 2)
+    return np.where(is_scrambled, SCRAMBLED_RANK * 10**shortfall, others).astype(np.float32)
+
+
+def _sums(models: Sequence[LanguageModel], texts: pa.Array, unigrams: Array | None) -> Array:
     """A row for each text. Those of a giant text's pieces add up."""
     sums = np.zeros((len(texts), _LOG10 + len(models)))
     framers = [PieceFramer(model.lexicon, model.history) for model in models]
@@ -117,6 +152,8 @@ def _sums(models: Sequence[LanguageModel], texts: pa.Array) -> Array:
         rows[:, _REPEATED] += repeated_tokens(words, offsets, _sizes(part.texts))
         rows[:, _UNKNOWN] += unknown
         rows[:, _PREDICTIONS] += np.diff(text.offsets)
+        if unigrams is not None:
+            rows[:, _UNIGRAM_LOG10] += _summed(unigrams, text.ids, text.predicted, text.offsets)
     return sums
 
 
@@ -154,6 +191,18 @@ def _without_ends(
             found += id_ == UNKNOWN
         bounds[text + 1], unknown[text] = count, found
     return words, bounds, unknown
+
+
+@kernel
+def _summed(by_id: Array, ids: Array, predicted: Array, offsets: Array) -> Array:
+    """Over each text's predicted tokens."""
+    sums = np.zeros(len(offsets) - 1)
+    for text in range(len(sums)):
+        total = 0.0
+        for position in predicted[offsets[text] : offsets[text + 1]]:
+            total += by_id[np.uint64(ids[np.uint64(position)])]
+        sums[text] = total
+    return sums
 
 
 def _sizes(texts: pa.Array) -> Array:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from gramloom.pipelines.context import reconcile
 from gramloom.pipelines.filtering.blocks import Block
 from gramloom.pipelines.filtering.choosing import Choose
-from gramloom.pipelines.filtering.judge import Judged
+from gramloom.pipelines.filtering.judge import SCRAMBLED_RANK, Judged
 from gramloom.pipelines.filtering.ranking import Cutoff
 from gramloom.pipelines.filtering.scoring import ScoredBlock, ScoreRecords, Written
 from gramloom.pipelines.stages import MapStage, Outcome, Plan
@@ -92,9 +92,10 @@ class KeepRecords(MapStage[_Task, list[Written], Kept]):
             return judged, stored
         reason = judged.reason.copy()
         (eligible,) = np.nonzero(reason == Reason.NONE)
-        reason[eligible] = Reason.BEYOND_KEEP
+        ranks = judged.rank[eligible]
+        reason[eligible] = np.where(ranks < SCRAMBLED_RANK, Reason.BEYOND_KEEP, Reason.SCRAMBLED)
         if cutoff:
-            reason[eligible[cutoff.admits(number, judged.score[eligible])]] = Reason.NONE
+            reason[eligible[cutoff.admits(number, ranks)]] = Reason.NONE
         return judged._replace(reason=reason), stored
 
     def _write_tables(

@@ -162,7 +162,7 @@ class ScoreRecords(MapStage[int, list[ScoredBlock], Scored]):
         return Judged._make(found), stored
 
     def ranks(self, block: ScoredBlock) -> dict[str, pa.Array]:
-        """The little that the choice needs: each record's `score` and `reason`, and some samples."""
+        """The little that the choice needs: each record's `score`, `rank` and `reason`, and samples."""
         return scratch.load_arrays(self._ranks_file(block.name))
 
     def _score(self, block: Block) -> ScoredBlock:
@@ -185,6 +185,7 @@ class ScoreRecords(MapStage[int, list[ScoredBlock], Scored]):
         samples = _sample_rows(judged)
         ranks = {
             "score": judged.score,
+            "rank": judged.rank,
             "reason": judged.reason,
             "sample_row": samples,
             "sample_file": files.take(samples).cast(pa.string()),

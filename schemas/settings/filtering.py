@@ -37,6 +37,13 @@ class ChoiceSettings(RankSettings, CorpusSettings):
         None, gt=0, le=1e38, description="Keep only records of at most this perplexity."
     )
 
+    min_order_gain: float = Field(
+        1.6,
+        ge=0,
+        description="`--keep` takes a record last, as scrambled, if its order makes each token less "
+        "than this many times as likely as it is with no context. 0 goes by perplexity alone.",
+    )
+
     @field_validator("keep")
     @classmethod
     def _is_a_share(cls, keep: float | None) -> float | None:
