@@ -71,12 +71,17 @@ def make_bags(features: Ragged) -> tuple[Bags, FeatureRows]:
     leads = firsts[firsts >= words]
     listed[present[leads - words]] = row_of_group[group[leads]]
     shared = listed[features.values]
-    starts = offsets_of(np.bincount(owners[shared >= 0], minlength=words))
-    rows = np.insert(shared[shared >= 0], starts[:-1], np.arange(words))
-    offsets = starts + np.arange(words + 1)
-    shares = weight_of_row[rows] / np.repeat(lengths + 1, np.diff(offsets))
+    # A feature that a word has twice is listed once too, or its row would get the gradient twice.
+    size = len(firsts)
+    entries = owners[shared >= 0].astype(np.int64) * size + shared[shared >= 0]
+    entries, repeats = np.unique(
+        np.append(entries, np.arange(words) * (size + 1)), return_counts=True
+    )
+    rows = (entries % size).astype(np.int32)
+    offsets = entries.searchsorted(np.arange(words + 1) * size)
+    shares = weight_of_row[rows] * repeats / np.repeat(lengths + 1, np.diff(offsets))
     bags = Bags(read_only(offsets), read_only(rows), read_only(shares.astype(np.float32)))
-    return bags, FeatureRows(present, row_of_group[group[words:]], len(firsts))
+    return bags, FeatureRows(present, row_of_group[group[words:]], size)
 
 
 @kernel

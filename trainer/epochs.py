@@ -17,7 +17,10 @@ def with_epochs_chosen(settings: TrainSettings, dataset: DatasetManifest) -> Tra
     tokens = dataset.totals.tokens
     if settings.loss == "softmax":  # It is so slow that more should be the user's own choice.
         epochs, reason = _USUAL, "the exact softmax"
-    elif settings.warm_start:  # Its vectors are trained already, and more epochs would move them.
+    elif (
+        settings.warm_start and settings.loss == "negative" and not settings.model.startswith("pv")
+    ):
+        # More would only move vectors that are trained already. Documents and trees start cold.
         epochs, reason = _USUAL, "a warm start"
     else:
         epochs, reason = epochs_for(tokens), f"{tokens:,} tokens"

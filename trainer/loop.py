@@ -17,6 +17,10 @@ from gramloom.trainer.schedule import LossSums, ScheduledBlock, epoch_schedule
 
 log = logging.getLogger(__name__)
 
+_HOPELESS = (
+    10  # A loss this many times an untrained model's has diverged, though it may stay finite.
+)
+
 
 class Learner(Protocol):
     """A model in training."""
@@ -47,6 +51,8 @@ def fit(
     log.info("training %s on %s", settings.model, learner.device_name)
     tokens = corpus.dataset.manifest.totals.tokens
     per_block = tokens // len(corpus.blocks)
+    # In nats, a guess costs no more than this under any loss.
+    untrained = max((1 + corpus.sampler.settings.negatives) * math.log(2), math.log(corpus.rows))
     with checkpoints.catching_signals():
         for epoch in range(len(at.epochs), settings.epoch_count):
             name = f"epoch {epoch + 1}/{settings.epoch_count}"
@@ -55,10 +61,10 @@ def fit(
             with Progress(name, per_block * (len(plan) - done.blocks), "tokens") as progress:
                 while done.blocks < len(plan):
                     for outcome in learner.learn(_until_due(plan[done.blocks :], checkpoints)):
-                        if not math.isfinite(outcome.loss):
+                        done += outcome
+                        if not done.loss <= _HOPELESS * untrained * done.predictions:
                             checkpoints.file.delete()
                             raise diverged(settings)
-                        done += outcome
                         progress.advance(per_block * outcome.blocks)
                     seconds = at.seconds + progress.seconds
                     if checkpoints.due:

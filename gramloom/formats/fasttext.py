@@ -108,7 +108,7 @@ def fasttext_file(model: Model) -> Pieces:
 
     # Only further training reads the output rows. Where ours do not fit that, it starts from zeros.
     yield _MATRIX.pack(False, len(words), settings.dim)
-    if settings.loss == "negative" and settings.model in ("skipgram", "cbow"):
+    if settings.loss == "negative" and settings.model in ("skipgram", "cbow") and not ngrams:
         outputs = model.matrix(tables.weights("outputs"))[tables.FIRST_WORD :]
     else:
         outputs = np.zeros((len(words), settings.dim), np.float32)

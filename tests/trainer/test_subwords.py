@@ -65,7 +65,7 @@ class Bagged:
         total, moved, outputs = autograd_step(
             words, self.outputs, rows, self.objective, loss, RATE, noise_weight
         )
-        return total, mean @ (self.rows + self.counts.T @ (moved - words)), outputs
+        return total, mean @ (self.rows + (self.counts > 0).T @ (moved - words)), outputs
 
 
 def test_features_of_the_same_words_share_a_row():
@@ -92,7 +92,7 @@ def take_with_bags(bagged, rows, how):
     return outcome
 
 
-@pytest.mark.parametrize("start", [0, 31.99])
+@pytest.mark.parametrize("start", [0, 31.9375])
 def test_changes_far_under_a_step_add_up_and_stop_at_the_end_of_the_range(start):
     bagged, count = Bagged("skipgram", "negative"), 2048
     inputs, outputs = bagged.matrices.inputs, bagged.matrices.outputs
@@ -103,9 +103,11 @@ def test_changes_far_under_a_step_add_up_and_stop_at_the_end_of_the_range(start)
     take_with_bags(
         bagged, [(0, 3, [9], [])] * count, Pass(rate, rate, False, np.zeros(count, bool))
     )
-    moved = inputs[9] + start  # The word's own row is in floating point, and got the same changes.
-    assert moved[0] > 100 * STEP
-    assert inputs[shared] == pytest.approx(np.minimum(start + moved, 32), abs=10 * STEP)
+    moved = inputs[9] + start
+    # While the scores are small, each change is half the rate times the output row.
+    assert moved == pytest.approx(count * rate / 2 * np.array([1, -0.5, 0.25]), rel=0.08)
+    # The own row, in floating point, gets the same rounded changes, so the two never drift apart.
+    assert inputs[shared] == pytest.approx(np.minimum(start + moved, 32), abs=1.1 * STEP)
 
 
 @pytest.mark.parametrize("model", ["skipgram", "cbow"])
@@ -144,6 +146,14 @@ def test_very_hot_ngrams_stay_stable(trained, tmp_path, monkeypatch, model, loss
     vectors = Embeddings.load(gramloom.train(trained, tmp_path / "m", **settings))
     assert np.linalg.norm(vectors.vectors, axis=1).max() < 20
     assert nearest_share_topics(vectors)
+
+
+def test_a_run_that_blows_up_is_refused_though_its_shared_rows_stop_at_their_range(
+    trained, tmp_path
+):
+    settings = {"subwords": "1-4", "dim": 16, "epochs": 1, "threads": 1}
+    with pytest.raises(SettingsError, match="diverged"):
+        gramloom.train(trained, tmp_path / "m", learning_rate=0.5, **settings)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(trained, tmp_path, monkeypatch):

@@ -20,6 +20,7 @@ from gramloom.trainer.cpu.fixed_point import (
     add_steps,
     load_steps,
     prefetch_steps,
+    rounded_down,
 )
 from gramloom.trainer.cpu.kernel import Pass, Scratch, Weights, train_range
 from gramloom.trainer.cpu.rows import RowLayout
@@ -157,7 +158,9 @@ def _scatter_changes(
         for panel in range(panels):
             at, own = slot * panels + panel, word * panels + panel
             change = load(summed.vectors, at) - load(summed.before, at)
-            store(inputs, own, load(inputs, own) + change)
-            steps = change * (1 / STEP) + load(shared.dither, dither * panels + panel)
+            steps = rounded_down(change * (1 / STEP) + load(shared.dither, dither * panels + panel))
+            # The own row takes the same rounded change. The loss sees only the bag's mean, so
+            # nothing would ever correct a difference between its rows.
+            store(inputs, own, load(inputs, own) + steps * STEP)
             for row in bags.rows[bags.offsets[word] + 1 : bags.offsets[word + 1]]:
                 add_steps(shared.values, row * panels + panel, steps)

@@ -72,13 +72,24 @@ def load_steps(_: Any, array: Any, index: Any) -> Any:
     return Floats(_units(array))(array, index), generate
 
 
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    type_ = ir.FunctionType(values[0].type, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, type_, name), values)
+
+
+@intrinsic
+def rounded_down(_: Any, steps: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        units = cgutils.unpack_tuple(builder, args[0])
+        floors = [_call(builder, f"llvm.floor.v{LANES}f32", unit) for unit in units]
+        return cgutils.pack_array(builder, floors)
+
+    return steps(steps), generate
+
+
 @intrinsic
 def add_steps(_: Any, array: Any, index: Any, steps: Any) -> Any:
-    """Adds `steps`, rounded down, to an element."""
-
-    def call(builder: Any, name: str, *values: Any) -> Any:
-        type_ = ir.FunctionType(values[0].type, [value.type for value in values])
-        return builder.call(cgutils.get_or_insert_function(builder.module, type_, name), values)
+    """Adds a whole number of `steps` to an element."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         found = addresses(context, builder, signature, args, _SHORTS)
@@ -86,8 +97,8 @@ def add_steps(_: Any, array: Any, index: Any, steps: Any) -> Any:
             for comparison, limit in (("<", _LARGEST), (">", -_LARGEST)):
                 end = UNIT([float(limit)] * LANES)
                 unit = builder.select(builder.fcmp_ordered(comparison, unit, end), unit, end)
-            whole = builder.fptosi(call(builder, f"llvm.floor.v{LANES}f32", unit), _SHORTS)
-            added = call(builder, f"llvm.sadd.sat.v{LANES}i16", builder.load(at, align=2), whole)
+            whole = builder.fptosi(unit, _SHORTS)
+            added = _call(builder, f"llvm.sadd.sat.v{LANES}i16", builder.load(at, align=2), whole)
             builder.store(added, at, align=2)
 
     return types.void(array, index, steps), generate
