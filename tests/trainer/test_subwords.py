@@ -153,7 +153,7 @@ def test_a_run_that_blows_up_is_refused_though_its_shared_rows_stop_at_their_ran
 ):
     settings = {"subwords": "1-4", "dim": 16, "epochs": 1, "threads": 1}
     with pytest.raises(SettingsError, match="diverged"):
-        gramloom.train(trained, tmp_path / "m", learning_rate=0.5, **settings)
+        gramloom.train(trained, tmp_path / "m", learning_rate=0.15, **settings)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(trained, tmp_path, monkeypatch):
