@@ -40,6 +40,7 @@ if TYPE_CHECKING:
         run,
         train,
     )
+    from gramloom.api.typed import filter as filter
     from gramloom.items.recommend import Recommender
     from gramloom.language.ngram import NgramModel
     from gramloom.publish.job import rollback
@@ -54,7 +55,8 @@ if TYPE_CHECKING:
     from gramloom.vectors.drift import drift
     from gramloom.vectors.embeddings import Embeddings
 
-# `TripleDataset` is left out, so that `import *` works without torch.
+# `TripleDataset` is left out, so that `import *` works without torch, and `filter`, so that it
+# hides no built-in function.
 __all__ = [
     "Embeddings",
     "GateError",

@@ -88,6 +88,31 @@ class TokenizeKeywords(TypedDict, total=False):
     abbreviations: str | os.PathLike[str] | None
 
 
+class ScoreKeywords(TypedDict, total=False):
+    format: Literal["auto", "text", "jsonl", "csv", "tsv", "parquet"]
+    text_field: str | None
+    id_field: str | None
+    lists: Literal["auto", "tokens", "text"]
+    csv_escape: Literal["quote", "backslash"]
+    encoding: str
+    max_bad_records: int
+    tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str | None
+    keep_case: bool
+    split_sentences: bool
+    mix_weight: Sequence[float] | str | float
+    smoothing: Literal["mle", "laplace", "add-k", "kneser-ney", "modified-kneser-ney"]
+    order: int | None
+    k: float
+    discount: float
+    mix: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None
+    tune: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None
+    split_size: int | None
+    min_words: int
+    max_repetition: float
+    max_unknown: float
+    against: str | os.PathLike[str] | None
+
+
 class GenerateKeywords(TypedDict, total=False):
     count: int
     max_tokens: int | None
@@ -107,10 +132,10 @@ class LanguageKeywords(TypedDict, total=False):
     tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str | None
     keep_case: bool
     split_sentences: bool
-    mix_weight: Sequence[float] | str
+    mix_weight: Sequence[float] | str | float
     smoothing: Literal["mle", "laplace", "add-k", "kneser-ney", "modified-kneser-ney"]
     order: int | None
     k: float
     discount: float
-    mix: tuple[str, ...]
-    tune: tuple[str, ...]
+    mix: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None
+    tune: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None

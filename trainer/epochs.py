@@ -7,7 +7,9 @@ from gramloom.schemas.settings import TrainSettings
 
 log = logging.getLogger(__name__)
 
-_USUAL = 5
+_USUAL, _MOST = 5, 30
+_USUAL_AT_TOKENS = 30_000_000
+_MOST_WITH_SUBWORDS = 10  # Shared rows learn fast, and more epochs cost analogies of word forms.
 
 
 def with_epochs_chosen(settings: TrainSettings, dataset: DatasetManifest) -> TrainSettings:
@@ -23,10 +25,11 @@ def with_epochs_chosen(settings: TrainSettings, dataset: DatasetManifest) -> Tra
         # More would only move vectors that are trained already. Documents and trees start cold.
         epochs, reason = _USUAL, "a warm start"
     else:
-        epochs, reason = epochs_for(tokens), f"{tokens:,} tokens"
+        most = _MOST_WITH_SUBWORDS if settings.subwords else _MOST
+        epochs, reason = min(epochs_for(tokens), most), f"{tokens:,} tokens"
     log.info("%d epochs, chosen for %s", epochs, reason)
     return settings.model_copy(update={"epochs": epochs})
 
 
 def epochs_for(tokens: int) -> int:
-    return min(max(round(_USUAL * (30_000_000 / max(tokens, 1)) ** 0.5), _USUAL), 30)
+    return max(round(_USUAL * (_USUAL_AT_TOKENS / max(tokens, 1)) ** 0.5), _USUAL)

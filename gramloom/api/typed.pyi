@@ -15,7 +15,8 @@ from gramloom.api.language import Mix
 from gramloom.language.model import LanguageModel
 from gramloom.publish.records import Summary as Summary
 from gramloom.schemas.evidence import Evidence
-from gramloom.storage.folders import Dataset, Model
+from gramloom.schemas.manifest import CorpusManifest
+from gramloom.storage.folders import Dataset, Folder, Model
 from gramloom.storage.locations import PathLike
 from gramloom.text.texts import Text
 from gramloom.vectors.embeddings import Embeddings, Neighbours
@@ -104,15 +105,15 @@ def language_model(
     tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str | None = None,
     keep_case: bool = False,
     split_sentences: bool = False,
-    mix_weight: Sequence[float] | str = (),
+    mix_weight: Sequence[float] | str | float = (),
     smoothing: Literal[
         "mle", "laplace", "add-k", "kneser-ney", "modified-kneser-ney"
     ] = "modified-kneser-ney",
     order: int | None = None,
     k: float = 0.01,
     discount: float = 0.75,
-    mix: tuple[str, ...] = (),
-    tune: tuple[str, ...] = (),
+    mix: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None = (),
+    tune: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None = (),
 ) -> LanguageModel:
     """A dataset's n-grams, an ARPA file or an NNLM, which `mix` may blend with others of these."""
 
@@ -146,8 +147,8 @@ def mix(
     tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str | None = None,
     keep_case: bool = False,
     split_sentences: bool = False,
-    mix_weight: Sequence[float] | str = (),
-    tune: tuple[str, ...] = (),
+    mix_weight: Sequence[float] | str | float = (),
+    tune: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None = (),
     overwrite: bool = False,
 ) -> Mix:
     """Writes the weighted sum of some datasets or ARPA files as one normalised ARPA file."""
@@ -354,3 +355,51 @@ def train(
     checkpoint_every: float = 600,
 ) -> Model:
     """Fits embeddings to a dataset."""
+
+def filter(
+    model: PathLike,
+    inputs: Paths,
+    out: PathLike,
+    *,
+    beam_options: Sequence[str] = (),
+    format: Literal["auto", "text", "jsonl", "csv", "tsv", "parquet"] = "auto",
+    text_field: str | None = None,
+    id_field: str | None = None,
+    lists: Literal["auto", "tokens", "text"] = "auto",
+    csv_escape: Literal["quote", "backslash"] = "quote",
+    encoding: str = "utf-8",
+    max_bad_records: int = 0,
+    tokenizer: Literal["auto", "whitespace", "lmplz", "ascii", "characters"] | str | None = None,
+    keep_case: bool = False,
+    split_sentences: bool = False,
+    mix_weight: Sequence[float] | str | float = (),
+    smoothing: Literal[
+        "mle", "laplace", "add-k", "kneser-ney", "modified-kneser-ney"
+    ] = "modified-kneser-ney",
+    order: int | None = None,
+    k: float = 0.01,
+    discount: float = 0.75,
+    mix: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None = (),
+    tune: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None = (),
+    split_size: int | None = None,
+    min_words: int = 2,
+    max_repetition: float = 0.3,
+    max_unknown: float = 0.5,
+    keep: float | None = None,
+    max_perplexity: float | None = None,
+    min_order_gain: float = 1.6,
+    against: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> Folder[CorpusManifest]:
+    """Adds each record's perplexity, and keeps the best records, whole and in their own format.
+
+    They go to `out/records`. The result's `manifest.report` counts what was left out, and why.
+
+    Args:
+        model: Whatever `language_model` opens.
+        inputs: Files, folders or globs.
+        out: The folder to write.
+        beam_options: Beam's own options, as in `["--runner=DaskRunner"]`.
+    """

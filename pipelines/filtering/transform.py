@@ -1,7 +1,7 @@
 """`Score`: the judging that `gramloom filter` does, for the elements of any `PCollection`."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import apache_beam as beam
 import numpy as np
@@ -25,6 +25,9 @@ from gramloom.schemas.settings.filtering import RankSettings, ScoreSettings
 from gramloom.schemas.signatures import takes
 from gramloom.storage.locations import PathLike
 
+if TYPE_CHECKING:
+    from gramloom.schemas.keywords import ScoreKeywords
+
 _HELD_BYTES, _BYTES_PER_RECORD = 1 << 20, 64
 _LISTS = (list, tuple, np.ndarray)
 _NOT_TAKEN = {*FILE_SETTINGS, "id_field", "split_size"}
@@ -44,7 +47,7 @@ class Score(beam.PTransform):  # type: ignore[misc]
     """
 
     @takes(ScoreSettings, without=_NOT_TAKEN)
-    def __init__(self, model: PathLike, **settings: Any) -> None:
+    def __init__(self, model: PathLike, **settings: "Unpack[ScoreKeywords]") -> None:
         super().__init__()
         if given := sorted(settings.keys() & _NOT_TAKEN):
             raise SettingsError(f"{given[0]} is a setting of ReadCorpus: give it there")

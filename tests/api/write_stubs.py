@@ -12,7 +12,7 @@ from pathlib import Path
 
 import gramloom
 from gramloom.schemas import settings
-from gramloom.schemas.settings import language
+from gramloom.schemas.settings import filtering, language
 from gramloom.schemas.signatures import parameter_for
 
 ROOT = Path(__file__).parents[2]
@@ -31,6 +31,7 @@ FOR_METHODS = (
     settings.PrepareSettings,
     settings.ReadSettings,
     settings.TokenizeSettings,
+    filtering.ScoreSettings,
     language.GenerateSettings,
     language.LanguageSettings,
 )
@@ -38,7 +39,7 @@ FOR_METHODS = (
 
 def stubs():
     """Each stub's parts, by its path."""
-    functions = [getattr(gramloom, name) for name in gramloom.__all__]
+    functions = [getattr(gramloom, name) for name in (*gramloom.__all__, "filter")]
     functions = [each for each in functions if inspect.isfunction(each) and _has_settings(each)]
     imports = sorted({line for function in functions for line in _imports(function)})
     typed = [HEADER.format("The public functions, with each setting as a keyword."), *imports]

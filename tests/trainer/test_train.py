@@ -110,6 +110,12 @@ def test_auto_gives_a_small_corpus_more_epochs_and_says_so(prepare, tmp_path, ca
     assert checksums(model) == checksums(fixed)
     warm = gramloom.train(dataset, tmp_path / "warm", warm_start=model, **settings)
     assert len(warm.manifest.epochs) == 5
+    documents = gramloom.train(
+        dataset, tmp_path / "pv", warm_start=model, model="pv-dm", **settings
+    )
+    assert len(documents.manifest.epochs) == chosen
+    spelt = gramloom.train(dataset, tmp_path / "spelt", subwords="3", **settings)
+    assert len(spelt.manifest.epochs) == 10
 
 
 def test_a_large_corpus_stays_at_five_epochs():
