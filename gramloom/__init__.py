@@ -23,6 +23,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from gramloom.api.items import recommend
     from gramloom.api.query import evaluate, info, similar, verify
     from gramloom.api.typed import (
         export,
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
         neighbours,
         plot,
         prepare,
-        recommend,
         report,
         run,
         train,

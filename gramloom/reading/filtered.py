@@ -51,12 +51,12 @@ def as_filtered(named: Location, files: Iterable[Listed], ours: tuple[str, ...])
                 "files and folders to read"
             )
         for shard in manifest.tables.get(RECORDS, ()):
-            found = by_path.get((root / shard.path).path)
-            is_wanted = found is not None or (root / MANIFEST).path in by_path
-            if is_wanted and (found is None or found[0].size != shard.size):
+            listed = by_path.get((root / shard.path).path)
+            is_wanted = listed is not None or (root / MANIFEST).path in by_path
+            if is_wanted and (listed is None or listed[0].size != shard.size):
                 raise InputError(f"shard {root / shard.path} is missing or damaged")
-            if found:
-                wanted.append(found)
+            if listed:
+                wanted.append(listed)
     return wanted
 
 

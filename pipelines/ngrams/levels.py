@@ -141,7 +141,7 @@ def _back_off(
     last = last_word = last_context = -1
     raw_sum = adjusted_sum = 0
     for row in range(len(word)):  # With no branch, since merges come at random.
-        own_kind, short = kind[context[row]], np.int64(parent[context[row]])
+        own_kind, short = kind[context[row]], int(np.int64(parent[context[row]]))
         is_new = (word[row] != last_word) | (short != last_context)
         last, last_word, last_context = last + is_new, word[row], short
         count = raw[row] * (own_kind != SHARED)

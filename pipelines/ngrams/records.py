@@ -136,7 +136,7 @@ def _parts_of(strings: Array, borders: Array) -> tuple[Array, Array]:
         left -= half
     for column in range(len(first)):
         if first_of_borders[parts[column]] == first[column]:  # The later limbs decide.
-            low, high = 0, np.int64(parts[column]) + 1
+            low, high = 0, int(np.int64(parts[column])) + 1
             while high - low > 1:
                 middle = (low + high) // 2
                 is_less = _compare(strings, column, borders, middle) < 0

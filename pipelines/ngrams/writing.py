@@ -24,7 +24,8 @@ class SharedContext(NamedTuple):
     estimate: Estimate
 
     def probabilities_of(self, words: Array) -> Array:
-        return self.estimate.probability.take(self.ngrams.words[-1].searchsorted(words))
+        rows: Array = self.ngrams.words[-1].searchsorted(words)
+        return self.estimate.probability[rows]
 
 
 def write_level(
