@@ -35,6 +35,22 @@ _PATTERNS: dict[Kind, str] = {
     "zoned": rf"^{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$",
     "number": r"^[+-]?\d{1,19}(\.\d*)?([eE][+-]?\d{1,2})?$",
 }
+_MONTHS = (
+    "jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?",
+    "aug(?:ust)?", "sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?",
+)  # fmt: skip
+_NAMED_MONTH = f"(?i)({'|'.join(_MONTHS)})"
+# From `Sat, Jan 13, 2024` or `13/Jan/2024:18:05` to ISO text. Each step feeds the next.
+_FROM_NAMED_MONTHS = (
+    (r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
+    (r"(?i)^([a-z]+) (\d\d?),? ", r"\2 \1 "),
+    (r"^(\d[ /-])", r"0\1"),
+    *(
+        (rf"(?i)^(\d\d)[ /-]{month}[ /-](\d{{4}})", rf"\2-{number:02}-\1")
+        for number, month in enumerate(_MONTHS, 1)
+    ),
+    (rf"^({_DATE})(?::|, )", r"\1 "),
+)
 # Spellings of warehouses, spreadsheets and loggers that can mean only one thing.
 _RESPELLINGS = (
     (r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3"),
@@ -133,7 +149,10 @@ def _from_text(texts: pa.Array) -> dict[Kind, pa.Array]:
             return {kind: texts.cast(_TYPES.get(kind, pa.int64())).view(pa.int64())}
     distinct = texts.dictionary_encode()
     spelt = pc.utf8_trim_whitespace(distinct.dictionary)
-    for pattern, replacement in _RESPELLINGS:
+    respellings: tuple[tuple[str, str], ...] = _RESPELLINGS
+    if pc.any(pc.match_substring_regex(spelt, _NAMED_MONTH)).as_py():
+        respellings = _FROM_NAMED_MONTHS + respellings
+    for pattern, replacement in respellings:
         spelt = pc.replace_substring_regex(spelt, pattern, replacement)
     by_kind = {}
     for kind, pattern in _PATTERNS.items():

@@ -42,6 +42,11 @@ def ticks(*columns, **settings):
         "2024-01-31T08:05:00.000000000000Z",
         " 2024/01/31 8:05 ",
         "20240131T080500Z",
+        "31 Jan 2024 08:05",
+        "31-JAN-2024 8:05:00",
+        "January 31, 2024, 8:05",
+        "Wed, 31 Jan 2024 08:05:00 GMT",
+        "31/Jan/2024:00:05:00 -0800",
         MOMENT,
         MOMENT.replace(tzinfo=None),
         pa.scalar(MOMENT, pa.timestamp("s", "Asia/Tokyo")),
@@ -55,6 +60,17 @@ def ticks(*columns, **settings):
 )
 def test_every_spelling_of_a_moment_is_that_moment(written):
     assert ticks([written], session_gap="30m") == [SECOND * 10**9]
+
+
+@pytest.mark.parametrize("form", ["{0.day} {0:%b %Y}", "{0:%d-%B-%Y}", "{0:%A, %b} {0.day} {0:%Y}"])
+def test_a_month_may_be_named(form):
+    days = [date(2024, 1, 1) + timedelta(days=number) for number in range(366)]
+    assert ticks([form.format(day) for day in days]) == ticks(days)
+
+
+def test_a_named_month_makes_nothing_else_a_date():
+    doubtful = ["13 Jan 24", "30 Feb 2024", "1 Mayor 2024", "1 Jan 2024 8:05 PM", "1 Jan 20245"]
+    assert read_times(pa.array(["1 Jan 2024", *doubtful])).unreadable.tolist() == [1, 2, 3, 4, 5]
 
 
 def test_dates_nanoseconds_and_fractions_keep_their_order():
