@@ -32,12 +32,15 @@ def mix(models: Sequence[PathLike], out: PathLike, **settings: Any) -> Mix:
     from gramloom.language.opening import open_mix
     from gramloom.language.sources import find_ngrams
     from gramloom.language.tuning import parse_settings
+    from gramloom.reading.inputs import find_inputs
 
     chosen, file = MixSettings.parse(settings), Location.of(out)
     if not isinstance(models, list | tuple) or len(models) < 2:
         raise SettingsError("name at least two models to mix")
     if file in map(Location.of, models):
         raise SettingsError(f"--out {file} is one of the models; choose another")
+    if chosen.tune and any(each.location == file for each in find_inputs(chosen.tune, []).sources):
+        raise SettingsError(f"--out {file} is among the files of --tune; choose another")
     file.require_vacant(overwrite=chosen.overwrite)
     sources = [find_ngrams(model) for model in models]
     how = chosen.model_dump(exclude_defaults=True, exclude={"overwrite"})

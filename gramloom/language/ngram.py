@@ -13,6 +13,7 @@ from gramloom.arrays import Array, to_numpy
 from gramloom.language import smoothing
 from gramloom.language.arpa_index import ArpaIndex
 from gramloom.language.checked import DamagedIndexError
+from gramloom.language.compatibility import require_fit
 from gramloom.language.dataset_index import DatasetIndex
 from gramloom.language.framing import Framed
 from gramloom.language.model import LanguageModel
@@ -66,6 +67,8 @@ class NgramModel(LanguageModel):
             self._open(thorough=False)
         except DamagedIndexError as error:
             self._replace_index(error)
+        if isinstance(source, Source):
+            require_fit(self.index, tokenizer, source)
         self.order = self.index.order
         super().__init__(tokenizer, self.index.lexicon, self._indexed.index.order)
 
@@ -92,7 +95,7 @@ class NgramModel(LanguageModel):
 
     def fingerprint(self) -> str:
         how = [self.order, self.settings.smoothing, self.settings.k, self.settings.discount]
-        return digest([self._indexed.fingerprint, self.tokenizer.spec.model_dump(), how])
+        return digest([self._indexed.fingerprint, self.tokenizer.fingerprint(), how])
 
     def tune_k(self, settings: LanguageSettings) -> None:
         """Takes the k that gives the unseen text of `settings.tune` its least perplexity."""

@@ -1,7 +1,9 @@
 """What the path of a language model names, and how the texts for such models are cut."""
 
 from collections.abc import Sequence
+from typing import cast
 
+from gramloom.language.compatibility import differing_flag
 from gramloom.reading.inputs import Source, find_inputs
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.manifest import DatasetManifest, ModelManifest
@@ -55,24 +57,18 @@ def choose_tokenizer(sources: Sequence[NgramSource | Model], settings: ModelSett
         name = settings.tokenizer or "ascii"
         if name in BUILT_IN or not Location.of(name).exists() or Location.of(name).is_file():
             return Tokenizer(tokenizer_spec(TokenizeSettings.parse(given | {"tokenizer": name})))
-        folders = [open_dataset(given.pop("tokenizer"))]
+        folders = [cast(Dataset | Model, find_model(given.pop("tokenizer"), ngrams_first=True))]
     first = min(folders, key=lambda folder: not isinstance(folder.manifest, DatasetManifest))
     if given:
         flag = next(iter(given)).replace("_", "-")
         raise SettingsError(f"--{flag} is for ARPA files; {first.location} has its own tokenizer")
-    tokenizer = Tokenizer.of(first)
-    for other in folders:
-        if other is not first and _units(Tokenizer.of(other)) != _units(tokenizer):
+    tokenizers = [Tokenizer.of(first)]
+    for other in (folder for folder in folders if folder is not first):
+        tokenizers.append(Tokenizer.of(other))
+        if flag := differing_flag(tokenizers[0], tokenizers[-1]):
             raise InputError(
-                f"{first.location} and {other.location} cut text into different tokens, so they cannot "
-                "be mixed; prepare both with the same --tokenizer and --keep-case, and no --phrases"
+                f"{first.location} and {other.location} cut text into different tokens, so they "
+                f"cannot be mixed; they differ in {flag}"
             )
-    return tokenizer
-
-
-def _units(tokenizer: Tokenizer) -> object:
-    """What two tokenizers must share. The plain splitters differ only on rare kinds of space."""
-    spec = tokenizer.spec
-    name = "whitespace" if spec.name in ("ascii", "lmplz") else spec.name
-    keeps_case = spec.keep_case or name == "whitespace"
-    return name, keeps_case, spec.file and spec.file.checksum, list(tokenizer.phrases)
+    # A corpus with a sentence on each line needed no cutting, but the texts to score may.
+    return max(tokenizers, key=lambda tokenizer: tokenizer.spec.split_sentences)

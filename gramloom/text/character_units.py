@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramloom.arrays import Array, read_only
+from gramloom.arrays import Array, read_only, to_numpy
 from gramloom.jit import kernel
 from gramloom.schemas.manifest import Dropped
 from gramloom.text.characters import Characters, code_points
@@ -47,6 +47,9 @@ class CharacterUnits(Units):
             offsets=tokens.offsets + ends.searchsorted(tokens.offsets, "right"),
             sentences=tokens.sentences + ends.searchsorted(tokens.sentences, "right"),
         )
+
+    def can_give(self, tokens: pa.Array) -> Array:
+        return to_numpy(pc.equal(pc.utf8_length(tokens), 1))
 
     def decode(self, tokens: Sequence[str], prompt: str) -> str:
         return prompt + "".join(tokens).replace(BOUNDARY, " ")

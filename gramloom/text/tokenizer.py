@@ -6,8 +6,10 @@ from functools import lru_cache
 
 import pyarrow as pa
 
+from gramloom.arrays import Array
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.manifest import Manifest
+from gramloom.schemas.record import digest
 from gramloom.schemas.settings import TokenizeSettings
 from gramloom.schemas.tables import PHRASES
 from gramloom.schemas.tokenizer import TOKENIZER_RULES, TokenizerSpec
@@ -59,6 +61,13 @@ class Tokenizer:
         if self.phrases or self.spec.split_sentences or not units.separators:
             return None
         return units.separators, units.longest_token
+
+    def fingerprint(self) -> str:
+        return digest([self.spec.model_dump(), [rows.to_pydict() for rows in self.phrases]])
+
+    def can_give(self, tokens: pa.Array) -> Array:
+        """For each, whether some text has it as a token."""
+        return _units(self.spec).can_give(tokens)
 
     def spellings(self, word: str) -> Iterator[str]:
         """The ways in which the vocabulary may have a word or a phrase, likeliest first."""

@@ -67,6 +67,7 @@ class Pieces(Units, ABC):
     separators = ""
     longest_token = None
     reserved: Sequence[str] = RESERVED
+    _vocabulary: pa.Array  # By id.
 
     def __init__(self) -> None:
         if self._spelt("one two") == self._spelt("one") + self._spelt(" two"):
@@ -88,6 +89,9 @@ class Pieces(Units, ABC):
     def encode_sentences(self, sentences: pa.Array) -> Tokens:
         """Many tokenizers would make a piece of the white space between two sentences."""
         return self.encode(pc.utf8_trim_whitespace(sentences))
+
+    def can_give(self, tokens: pa.Array) -> Array:
+        return to_numpy(pc.is_in(tokens, self.storable(self._vocabulary)))
 
     def decode(self, tokens: Sequence[str], prompt: str) -> str:
         """The prompt stays as it was typed, though the library may normalise it."""

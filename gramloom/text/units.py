@@ -48,6 +48,9 @@ class Units:
         split = Split.of(Words(lists.offsets, lists.flat.fill_null("")))
         return self.expand(Words.one_each(self.storable(split.distinct)), split, count_blanks=True)
 
+    def can_give(self, tokens: pa.Array) -> Array:
+        return to_numpy(pc.is_in(tokens, self.encode(tokens).dictionary))
+
     def decode(self, tokens: Sequence[str], prompt: str) -> str:
         return " ".join([prompt, *tokens] if prompt else tokens)
 

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from gramloom.arrays import Array, to_numpy
 from gramloom.jit import kernel
-from gramloom.language.framing import Framed, PieceFramer, frame
+from gramloom.language.framing import Framed, PieceFramer, frame, frame_texts
 from gramloom.language.model import LanguageModel
 from gramloom.language.ngram import NgramModel
 from gramloom.pipelines.filtering.loops import repeated_tokens
@@ -140,11 +140,10 @@ def _sums(models: Sequence[LanguageModel], texts: pa.Array, unigrams: Array | No
     for part in in_pieces(_slices(texts), _SLICE_BYTES, models[0].tokenizer.breaks):
         rows = sums[part.numbers[0] : part.numbers[-1] + 1]
         framed = _framed(models, framers, part)
-        for column, (model, text) in enumerate(zip(models, framed, strict=True), _LOG10):
-            if len(text.predicted):  # A piece may be blank.
-                logs, _ = model.log10_probabilities(text)
-                rows[:, column] += np.add.reduceat(logs, text.offsets[:-1], dtype=np.float64)
         text = framed[0]
+        if len(text.predicted):  # A piece may be blank.
+            for column, logs in enumerate(_logs(models, framed), _LOG10):
+                rows[:, column] += np.add.reduceat(logs, text.offsets[:-1], dtype=np.float64)
         words, offsets, unknown = _without_ends(
             text.ids, text.spellings, text.predicted, text.offsets
         )
@@ -160,18 +159,29 @@ def _sums(models: Sequence[LanguageModel], texts: pa.Array, unigrams: Array | No
 def _framed(
     models: Sequence[LanguageModel], framers: Sequence[PieceFramer], part: Records
 ) -> list[Framed]:
-    """For each model. Tokenizing is done once for both, if it is dear and they do it alike."""
+    """The first model's tokens, with each model's ids."""
+    tokenizer = models[0].tokenizer
     if part.continues or part.open_ended:
+        tokens = tokenizer.encode(part.texts)
         borders = {"continues": part.continues, "open_ended": part.open_ended}
-        return [
-            framer.frame(model.tokenizer.encode(part.texts), **borders)
-            for model, framer in zip(models, framers, strict=True)
-        ]
-    first, last = models[0].tokenizer, models[-1].tokenizer
-    if first.plain_split or first.spec != last.spec or list(first.phrases) != list(last.phrases):
-        return [model.frame(part.texts) for model in models]
-    tokens = first.encode(part.texts)
+        return [framer.frame(tokens, **borders) for framer in framers]
+    if tokenizer.plain_split:  # Splitting twice costs less than making strings of the words once.
+        return [frame_texts(part.texts, tokenizer, model.lexicon) for model in models]
+    tokens = tokenizer.encode(part.texts)
     return [frame(tokens, model.lexicon) for model in models]
+
+
+def _logs(models: Sequence[LanguageModel], framed: Sequence[Framed]) -> list[Array]:
+    """Each model's log10 probabilities.
+
+    A word that the first model lacks must not speak for it. Yet `<unk>` is likelier in the model
+    with the smaller vocabulary, which would put gibberish first. So the general model's is raised.
+    """
+    logs = [model.log10_probabilities(text)[0] for model, text in zip(models, framed, strict=True)]
+    if len(logs) > 1:
+        is_unknown = framed[0].ids.take(framed[0].predicted) == UNKNOWN
+        np.maximum(logs[0], logs[1], out=logs[1], where=is_unknown)
+    return logs
 
 
 @kernel

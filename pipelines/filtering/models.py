@@ -6,19 +6,20 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+from gramloom.language.compatibility import differing_flag, require_fit
 from gramloom.language.model import LanguageModel
+from gramloom.language.ngram import NgramModel
 from gramloom.language.opening import language_model
 from gramloom.schemas.errors import SettingsError, TransientError
 from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.settings.filtering import ScoreSettings
 from gramloom.schemas.settings.language import LanguageSettings
-from gramloom.schemas.tokenizer import BUILT_IN, TokenizerSpec
+from gramloom.schemas.tokenizer import BUILT_IN
 from gramloom.storage.folders import open_folders
 from gramloom.storage.locations import Location, PathLike
 
 _MOST_KEPT_OPEN = 4
 _TOKENIZING = {"tokenizer", "keep_case", "split_sentences"}
-_AT_WHITE_SPACE = ("whitespace", "ascii", "lmplz")  # They differ only on rare kinds of space.
 
 _opened: dict[str, LanguageModel] = {}
 _opening = threading.Lock()
@@ -69,22 +70,17 @@ class ModelAddress:
 def open_models(path: PathLike, settings: ScoreSettings) -> list[ModelAddress]:
     """The model, and then that of `--against` if there is one.
 
-    Of the settings, the second takes only those for cutting text, and only if it is an ARPA file.
-    Without those, an ARPA file on either side cuts text as the other side's dataset does.
+    The second takes none of the settings, and scores the first's tokens. Unless it is told how to
+    cut text, an ARPA file before a dataset does it as that dataset does.
     """
     keywords = _language_keywords(settings)
     if not settings.against:
         return [ModelAddress.of(path, keywords)]
-    general, parts = Location.of(settings.against), [*map(Location.of, [path, *settings.mix])]
-    folders = [part for part in parts if not part.is_file()]
-    cutting = {name: keywords[name] for name in keywords.keys() & _TOKENIZING}
-    if not general.is_file():
-        if not (folders or cutting):
-            keywords["tokenizer"] = os.fspath(open_folders(general)[0])
-        cutting = {}
-    elif folders:
-        cutting = {"tokenizer": os.fspath(folders[0])}
-    models = [ModelAddress.of(path, keywords), ModelAddress.of(general, cutting)]
+    general = Location.of(settings.against)
+    are_files = all(Location.of(part).is_file() for part in (path, *settings.mix))
+    if are_files and not general.is_file() and not keywords.keys() & _TOKENIZING:
+        keywords["tokenizer"] = os.fspath(open_folders(general)[0])
+    models = [ModelAddress.of(path, keywords), ModelAddress.of(general, {})]
     _require_comparable(*models)
     return models
 
@@ -109,23 +105,18 @@ def _is_a_path(tokenizer: Any) -> bool:
 def _require_comparable(first: ModelAddress, general: ModelAddress) -> None:
     if first.fingerprint == general.fingerprint:
         raise SettingsError("--against names the first model again; it takes one of general text")
-    ours, theirs = (_what_is_predicted(each.open().tokenizer.spec) for each in (first, general))
-    for flag in ours:
-        if ours[flag] != theirs[flag]:
-            raise SettingsError(
-                f"{first.location} and {general.location} cut text differently, so their scores "
-                f"cannot be compared; make both with the same {flag}"
-            )
-
-
-def _what_is_predicted(spec: TokenizerSpec) -> dict[str, object]:
-    """By flag. A tokenizer that drops punctuation or case has less to predict."""
-    name = "whitespace" if spec.name in _AT_WHITE_SPACE else spec.name
-    return {
-        "--tokenizer": (name, spec.file and spec.file.checksum),
-        "--keep-case": spec.keep_case or name == "whitespace",
-        "--split-sentences": spec.split_sentences,
-    }
+    ours, theirs = first.open().tokenizer, general.open()
+    if isinstance(theirs, NgramModel) and general.location.is_file():
+        require_fit(theirs.index, ours, general.location)
+        return
+    flag = differing_flag(ours, theirs.tokenizer)
+    if ours.spec.split_sentences != theirs.tokenizer.spec.split_sentences:
+        flag = "--split-sentences"
+    if flag:
+        raise SettingsError(
+            f"{first.location} and {general.location} cut text differently, so their scores "
+            f"cannot be compared; they differ in {flag}"
+        )
 
 
 def _keep_open(model: LanguageModel) -> None:

@@ -20,6 +20,7 @@ from gramloom.schemas.filtering import Reason
 from gramloom.schemas.settings.filtering import ScoreSettings
 from gramloom.text.hashing import hash_strings
 from tests.filtering.texts import dirty, sentences
+from tests.language.models import arpa_text, random_entries
 
 FOX = "the quick brown fox jumps over the lazy dog and runs far away into the dark forest"
 LINE = sentences(1)[0]
@@ -104,6 +105,24 @@ def test_the_difference_is_moore_and_lewis(lm, general):
     first, second = gramloom.language_model(lm), gramloom.language_model(general)
     expected = [math.log2(first.perplexity([t]) / second.perplexity([t])) for t in texts]
     assert judge(lm, texts, against=general).difference == pytest.approx(expected, rel=1e-5)
+
+
+def test_words_that_the_first_model_lacks_never_speak_for_it(lm, write):
+    """The general model has far more words, so each unknown one is far less likely there."""
+    entries = {(f"w{word}",): (-2.5, 0) for word in range(300)}
+    entries |= {("<s>",): (-99, 0), ("</s>",): (-1, 0), ("<unk>",): (-12, 0)}
+    words = LINE.split()
+    garbled = [f"zq{n}" if n % 3 == 0 else word for n, word in enumerate(words)]
+    found = judge(lm, [LINE, " ".join(garbled)], against=write(arpa_text(entries), "general.arpa"))
+    assert found.reason.tolist() == [Reason.NONE] * 2
+    assert found.difference[0] < found.difference[1]
+
+
+def test_an_arpa_file_of_other_units_is_no_general_model(lm, write):
+    pieces = write(arpa_text(random_entries(2, words=["▁w", "▁w1", "1"])), "pieces.arpa")
+    for first, second in [(lm, pieces), (pieces, lm)]:
+        with pytest.raises(gramloom.SettingsError, match="never come out of the tokenizer"):
+            judge(first, [LINE], against=second)
 
 
 def test_arpa_files_score_as_kenlm_scores_them_and_take_a_datasets_tokenizer(

@@ -173,6 +173,7 @@ def test_a_mix_that_would_mislead_or_destroy_is_refused(domains, trained, write)
         ([first], kept, {}, "at least two"),
         ([first, second], kept, {}, "already exists"),
         ([first, second], second, {"overwrite": True}, "one of the models"),
+        ([first, second], kept, {"tune": kept.parent, "overwrite": True}, "among the files"),
         ([first, second], kept, {"encoding": "gbk", "overwrite": True}, "needs `tune`"),
     ]:
         with pytest.raises(SettingsError, match=message):
