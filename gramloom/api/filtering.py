@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 from gramloom.api.inputs import Paths, find_files
 from gramloom.progress import shown_in_notebooks
+from gramloom.reading.inputs import Corpus
 from gramloom.reading.memory import is_table
 from gramloom.schemas.errors import InputError, system_errors
 from gramloom.schemas.manifest import CorpusManifest
@@ -41,7 +43,7 @@ def filter(
     hide_credentials(*beam_options)
     if is_table(inputs):
         raise InputError("`filter` takes files; for a table in memory, use a model's `score_batch`")
-    found = find_files(inputs, [root])
+    found = _without_models(find_files(inputs, [root]), [model, chosen.against, *chosen.mix])
     with ThreadPoolExecutor(1) as pool:  # Files are hashed in the second that Beam's import takes.
         hashed = pool.submit(found.with_checksums)
         from gramloom.pipelines.filtering.job import filter_corpus
@@ -49,3 +51,12 @@ def filter(
 
     with as_in_a_script():
         return filter_corpus(model, hashed.result(), root, chosen, beam_options)
+
+
+def _without_models(corpus: Corpus, models: Sequence[PathLike | None]) -> Corpus:
+    """A model may lie in the folder that is filtered, and an ARPA file would pass for text."""
+    theirs = tuple(f"{Location.of(model)}/" for model in models if model)
+    sources = [each for each in corpus.sources if not f"{each.location}/".startswith(theirs)]
+    if not sources:
+        raise InputError("the input holds nothing but the model")
+    return replace(corpus, sources=sources)

@@ -116,6 +116,9 @@ def _unigram_logs(models: Sequence[LanguageModel]) -> Array | None:
     model = models[0]
     if len(models) > 1 or not isinstance(model, NgramModel) or model.order == 1:
         return None
+    # The others never back off, so they make a rare word likelier after any unseen context.
+    if not model.settings.smoothing.endswith("kneser-ney"):
+        return None
     return _without_context(model)
 
 

@@ -153,6 +153,17 @@ def test_a_bound_is_inclusive_and_junk_never_fills_a_share(lm, corpus, best, tmp
     assert "360 records were wanted, but only 10 qualify" in caplog.text
 
 
+def test_a_model_that_lies_in_the_input_folder_is_not_among_the_records(lm, tmp_path):
+    folder = tmp_path / "crawl"
+    gramloom.export(lm, folder / "lm.arpa", format="arpa")
+    with pytest.raises(InputError, match="nothing but the model"):
+        gramloom.filter(folder / "lm.arpa", folder, tmp_path / "out")
+    (folder / "a.txt").write_text("\n".join(sentences(3)))
+    assert (
+        gramloom.filter(folder / "lm.arpa", folder, tmp_path / "out").manifest.report.records == 3
+    )
+
+
 def test_against_finds_the_domain(lm, general, write, tmp_path):
     records = [{"domain": d, "text": t} for d in range(4) for t in sentences(25, d, seed=d)]
     file = write(json_lines(records), "a.jsonl")

@@ -86,6 +86,14 @@ def test_junk_has_no_perplexity(lm, text, reason, way_out):
         assert judge(lm, [text], **way_out).perplexity[0] == pytest.approx(expected)
 
 
+def test_additive_smoothing_calls_nothing_scrambled(lm):
+    """It gives 1/V after an unseen context, which is more than a rare word has with no context."""
+    chosen = ScoreSettings.parse({"smoothing": "laplace"})
+    texts = pa.array([record["text"] for record in dirty(10) if record["kind"] == "shuffled"])
+    found = Judge(open_models(lm, chosen), chosen, min_order_gain=1.6).judge(texts)
+    assert np.array_equal(found.rank, found.perplexity, equal_nan=True)
+
+
 def test_a_probability_of_0_is_no_score(lm):
     assert judge(lm, ["w1 w200 w3"], smoothing="mle").reason.tolist() == [Reason.ZERO_PROBABILITY]
 
