@@ -2,19 +2,20 @@
 
 import argparse
 import csv
-import json
 import random
 import shutil
-import subprocess
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
+import gramloom
 from benchmarks import measure as m
+from gramloom.publish.records import Summary
 
 EXAMPLE = Path(__file__).parents[1] / "examples/shop.toml"
 ITEM = "StockCode"
@@ -26,13 +27,12 @@ Fault = Callable[[list[str]], list[str]]
 
 def night(shop: Path, day: str) -> dict[str, Any]:
     """The job's summary, with the runs that the warehouse then holds as `loaded`."""
-    command = [*m.GRAMLOOM, "job", str(shop / "shop.toml"), "--run-id", day]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode not in (0, 4):
-        raise SystemExit(done.stderr[-3000:])
+    summary = Summary()
+    with suppress(gramloom.GateError):
+        gramloom.job(shop / "shop.toml", day, summary=summary)
     with duckdb.connect(shop / "shop.duckdb") as connection:
         loaded = [run for (run,) in connection.execute(RUNS).fetchall()]
-    return json.loads(done.stdout.splitlines()[-1]) | {"loaded": loaded}
+    return summary.to_json() | {"loaded": loaded}
 
 
 def failures(summary: dict[str, Any]) -> str:

@@ -93,7 +93,7 @@ class _Search:
         if not len(sample):
             return 1
         needed = cells.probes_to_find(self._asked(sample), self._exact(sample)[0])
-        return math.ceil(np.quantile(needed, _RECALL))
+        return math.ceil(float(np.quantile(needed, _RECALL)))
 
     def _probe(self, cells: "Cells", probes: int, batch: Array) -> Best:
         rows, scores = cells.search(self._asked(batch), self.top + 1, probes)
