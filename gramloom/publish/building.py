@@ -72,7 +72,7 @@ def train(
 ) -> None:
     dataset, trained = open_dataset(run.dataset), run.is_trained()
     # The run that a finished model started from may no longer be the latest: no reason to redo it.
-    # Whether the table of items has been mended, only the trainer can tell.
+    # But --overwrite may follow a mended table of items, which only the trainer can tell.
     may_stand = trained and not (overwrite and job.train.items)
     if may_stand and _is_up_to_date(run, dataset, job.train, thorough=overwrite):
         return

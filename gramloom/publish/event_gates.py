@@ -16,7 +16,7 @@ from gramloom.schemas.errors import InputError
 from gramloom.schemas.evidence import Evidence
 from gramloom.schemas.job import Gates
 from gramloom.schemas.redaction import redact
-from gramloom.schemas.tables import DOCUMENTS, GROUPS, HELD_OUT
+from gramloom.schemas.tables import DOCUMENTS, HELD_OUT
 from gramloom.storage.folders import Dataset, open_dataset
 
 # By chance alone, a figure falls this many standard errors short about one night in 700.
@@ -86,9 +86,6 @@ def against_expected(
 def new_groups(dataset: Dataset, older: Dataset) -> Array:
     """Those of a dataset's held-out groups, which are its latest, that an older dataset lacks."""
     latest = np.unique(to_numpy(dataset.read(HELD_OUT, ["document"])["document"]))
-    if dataset.manifest.settings.session_gap:  # A session's number changes as the window moves.
-        times, known = (to_numpy(each.read(GROUPS, ["time"])["time"]) for each in (dataset, older))
-        return latest[times[latest] > known.max()]
     named = pa.concat_tables(
         part.filter(np.isin(to_numpy(part["document"]), latest))
         for part in dataset.stream(DOCUMENTS)

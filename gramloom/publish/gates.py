@@ -107,9 +107,8 @@ def _token_volume(new: Candidate, old: Candidate, gates: Gates) -> Check:
 def _bad_record_rate(new: Candidate, old: Candidate, gates: Gates) -> Check:
     before, after = _bad_share(old.manifest), _bad_share(new.manifest)
     what, limit = "bad records", gates.max_bad_record_rate_rise
-    if (
-        new.is_of_events
-    ):  # Where many rows lack a field, as guests' do, their share is never steady.
+    if new.is_of_events:
+        # Where many rows lack a field, as guests' do, their share is never steady.
         what, limit = "bad or incomplete rows", max(limit, before / 2)
     message = f"{what} went from {before:.2%} to {after:.2%}; a rise of {limit:.2%} is allowed"
     return Check(
@@ -146,9 +145,8 @@ def _held_out_loss(new: ModelManifest, old: ModelManifest | None, gates: Gates) 
 
 def _vocabulary_churn(new: Candidate, old: Candidate, gates: Gates) -> Check:
     # Words near the minimum count come and go every night, so only the commoner ones are watched.
-    common = old.vectors.tokens[
-        : min(_COMMON_WORDS, max(old.manifest.totals.trained_words // 4, 1))
-    ]
+    quarter = max(old.manifest.totals.trained_words // 4, 1)
+    common = old.vectors.tokens[: min(_COMMON_WORDS, quarter)]
     lost = [token for token in common if token not in new.vectors.rows]
     churn, limit = len(lost) / len(common), gates.max_vocabulary_churn
     named = f" ({', '.join(map(repr, lost[:5]))})" if lost else ""

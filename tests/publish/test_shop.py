@@ -128,7 +128,7 @@ def test_a_handful_of_groups_decides_nothing(found):
     assert isinstance(against_expected(found, evidence(0.5), "1", Gates()), Unjudged)
 
 
-def test_a_session_is_new_by_its_time_since_its_number_moves_with_the_window(tmp_path):
+def test_only_the_later_sessions_of_a_user_are_new_when_the_window_moves(tmp_path):
     def visits(hours):
         rows = [
             {"u": "u", "i": item, "t": 1_700_000_000 + 3600 * h} for h in hours for item in "ab"
