@@ -16,6 +16,16 @@ class Quality(Record):
     margin: float
 
 
+class Association(Record):
+    """How often the vectors prefer an item's partner in its group to one from any group.
+
+    Groups of unrelated items give a `share` of one half. `margin` is its standard error, over groups.
+    """
+
+    share: float
+    margin: float
+
+
 class Evidence(Record):
     """A pair is an item and the next in its group. `model` is the `together` table."""
 
@@ -26,6 +36,7 @@ class Evidence(Record):
     vectors: Quality  # The vectors' prediction, without the counts.
     cooccurrence: Quality
     best_sellers: Quality
+    association: Association | None = None
 
     def lines(self) -> Iterator[str]:
         """A small table, for people."""

@@ -28,8 +28,8 @@ class Gates(Settings):
     min_lead_over_counts: float = Field(
         0, ge=-1, description="In hit rate, as a share of co-occurrence counts' and best-sellers'."
     )
-    max_lead_drop: float = Field(
-        0.5, ge=0, description="In the last good model's lead over best-sellers, on new groups."
+    max_association_drop: float = Field(
+        0.5, ge=0, description="In the last good model's lead over chance, on new groups."
     )
     allow_repeated_input: bool = Field(
         False, description="Publish a run whose input is the same as an earlier run's."

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gramloom.arrays import Array, contiguous, to_numpy
+from gramloom.items.association import association
 from gramloom.items.counts import BY_COUNT
 from gramloom.items.groups import Groups, Pairs
 from gramloom.items.ranker import Ranker
@@ -69,7 +70,8 @@ def judge(together: Together, pairs: Pairs) -> Evidence | None:
             ranks[name][here] = _ranks(lists[rows], pairs.next[here])
     group = np.unique(pairs.group, return_inverse=True)[1]
     qualities = {name: _quality(ranks[name], ranks["model"], group) for name in _WAYS}
-    return Evidence(top=_TOP, groups=int(group.max()) + 1, pairs=len(group), **qualities)
+    groups, related = int(group.max()) + 1, association(together.prediction, pairs)
+    return Evidence(top=_TOP, groups=groups, pairs=len(group), association=related, **qualities)
 
 
 def judge_dataset(model: Model, dataset: Dataset, documents: Array | None = None) -> Evidence:

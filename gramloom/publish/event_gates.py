@@ -1,4 +1,4 @@
-"""The gates for a model of events. Each judges by hit rates, and allows for their sampling error."""
+"""The gates for a model of events. Each judges by evidence, and allows for its sampling error."""
 
 import math
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from gramloom.storage.folders import Dataset, open_dataset
 
 # By chance alone, a figure falls this many standard errors short about one night in 700.
 _STANDARD_ERRORS = 3
+_CHANCE = 0.5
 _FEWEST_GROUPS = 10  # Fewer do not tell what that error is.
 
 
@@ -62,25 +63,25 @@ def against_counts(evidence: Evidence | None, gates: Gates) -> Iterator[Check | 
 def against_expected(
     found: Evidence | None, expected: Evidence, run_id: str, gates: Gates
 ) -> Check | Unjudged:
-    """Whether the last good model foretells the new groups as it did its own held-out ones.
+    """Whether the new groups make as much sense to the last good model as its own held-out ones did.
 
-    One day of nonsense hardly moves a model of ninety, but it takes away all of the older model's lead
-    over best-sellers on that day. The hit rate itself falls less, since best-sellers may still sell.
+    One day of nonsense hardly moves a model of ninety, but the older model does no better than chance
+    on that day.
     """
-    if found is None or min(found.groups, expected.groups) < _FEWEST_GROUPS:
+    was, now = expected.association, found and found.association
+    if not (found and was and now) or min(found.groups, expected.groups) < _FEWEST_GROUPS:
         message = f"too few groups are new since run {run_id}, or were held out by it"
         return Unjudged(gate="new_events", message=message)
-    was, now = (each.model.hit_rate - each.best_sellers.hit_rate for each in (expected, found))
-    share = 1 - gates.max_lead_drop
-    error = math.hypot(share * expected.best_sellers.margin, found.best_sellers.margin)
-    least = share * was - _STANDARD_ERRORS * error
+    kept = 1 - gates.max_association_drop
+    error = math.hypot(kept * was.margin, now.margin)
+    least = _CHANCE + kept * (was.share - _CHANCE) - _STANDARD_ERRORS * error
     message = (
-        f"on {found.groups:,} new groups, the hit rate of run {run_id} leads best-sellers' by "
-        f"{now:+.3f}, from {was:+.3f} on its own; {least:+.3f} is needed"
+        f"in {found.groups:,} new groups, run {run_id} tells an item's partner from a stranger "
+        f"{now.share:.1%} of the time, against {was.share:.1%} before; {least:.1%} is needed"
     )
-    if now < least:
+    if now.share < least:
         message += ". Are the ids in the newest input right?"
-    return Check(gate="new_events", passed=now >= least, value=now, message=message)
+    return Check(gate="new_events", passed=now.share >= least, value=now.share, message=message)
 
 
 def new_groups(dataset: Dataset, older: Dataset) -> Array:

@@ -6,15 +6,21 @@ from contextlib import suppress
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
 
 import gramloom
+from gramloom.arrays import Ragged, offsets_of
+from gramloom.items.association import association
+from gramloom.items.groups import Groups
+from gramloom.items.prediction import Prediction
 from gramloom.publish.event_gates import against_counts, against_expected, new_groups
 from gramloom.publish.records import Summary, Unjudged
-from gramloom.schemas.evidence import Evidence, Quality
+from gramloom.schemas.evidence import Association, Evidence, Quality
 from gramloom.schemas.job import Gates
 from tests.shops import ITEMS, LABELS, orders, products, shuffled_ids
 
+CHANCE = Association(share=0.5, margin=0)
 ROOT = Path(__file__).parents[2]
 DAYS = [f"2026-12-{day:02}" for day in range(1, 13)]
 
@@ -95,10 +101,10 @@ def test_a_wrong_column_of_items_is_found_before_the_log_is_prepared(shop):
     assert not (shop / f"recommendations/runs/{DAYS[-1]}/dataset").exists()
 
 
-def evidence(model, counts=0.0, best_sellers=0.0, margin=0.01, groups=100):
+def evidence(model, counts=0.0, best_sellers=0.0, margin=0.01, groups=100, related=None):
     rates = {"model": model, "vectors": 0, "cooccurrence": counts, "best_sellers": best_sellers}
     ways = {name: Quality(hit_rate=rate, ndcg=0, margin=margin) for name, rate in rates.items()}
-    return Evidence(groups=groups, pairs=10 * groups, **ways)
+    return Evidence(groups=groups, pairs=10 * groups, association=related, **ways)
 
 
 @pytest.mark.parametrize(
@@ -115,17 +121,35 @@ def test_a_model_that_is_clearly_behind_counts_fails(found, lead, passed):
     assert [check.passed for check in checks] == passed
 
 
-def test_shuffled_rows_fail_even_where_best_sellers_do_nearly_as_well_as_the_model():
-    expected = evidence(0.050, best_sellers=0.035, margin=0.001)
-    for rate, passed in ((0.046, True), (0.034, False)):
-        found = evidence(rate, best_sellers=0.035, margin=0.002)
-        assert against_expected(found, expected, "1", Gates()).passed == passed
+def test_one_day_tells_shuffled_rows_from_real_ones_whose_items_are_only_faintly_related():
+    """As in a real shop: most of a basket is unrelated, and a few huge baskets have most lines."""
+    random = np.random.default_rng(0)
+    aisles = np.eye(20, dtype="f4")[np.arange(2000) % 20]
+    vectors = aisles + 0.1 * random.normal(size=aisles.shape)
+    prediction = Prediction(vectors, vectors, np.zeros(2000))
+
+    def day(groups, shuffled=False):
+        sizes = np.where(np.arange(groups) % 25, 15, 400)
+        group = np.repeat(np.arange(groups), sizes)
+        items = random.integers(0, 2000, len(group))
+        is_related = (sizes[group] < 400) & (random.random(len(group)) < 0.5)
+        items = np.where(is_related, items // 20 * 20 + group % 20, items)
+        items = random.permutation(items) if shuffled else items
+        pairs = Groups(np.arange(groups), Ragged(offsets_of(sizes), items)).pairs()
+        return evidence(0, groups=groups, related=association(prediction, pairs))
+
+    expected = day(250)
+    for shuffled in (False, True):
+        checks = [against_expected(day(75, shuffled), expected, "1", Gates()) for _ in range(5)]
+        assert {check.passed for check in checks} == {not shuffled}
 
 
-@pytest.mark.parametrize("found", [None, evidence(0, counts=1, margin=0, groups=1)])
+@pytest.mark.parametrize("found", [None, evidence(0, counts=1, margin=0, groups=1, related=CHANCE)])
 def test_a_handful_of_groups_decides_nothing(found):
     assert [type(each) for each in against_counts(found, Gates())] == [Unjudged]
-    assert isinstance(against_expected(found, evidence(0.5), "1", Gates()), Unjudged)
+    assert isinstance(
+        against_expected(found, evidence(0.5, related=CHANCE), "1", Gates()), Unjudged
+    )
 
 
 def test_only_the_later_sessions_of_a_user_are_new_when_the_window_moves(tmp_path):
