@@ -65,10 +65,10 @@ def choose_tokenizer(sources: Sequence[NgramSource | Model], settings: ModelSett
     tokenizers = [Tokenizer.of(first)]
     for other in (folder for folder in folders if folder is not first):
         tokenizers.append(Tokenizer.of(other))
-        if flag := differing_flag(tokenizers[0], tokenizers[-1]):
+        if differing := differing_flag(tokenizers[0], tokenizers[-1]):
             raise InputError(
                 f"{first.location} and {other.location} cut text into different tokens, so they "
-                f"cannot be mixed; they differ in {flag}"
+                f"cannot be mixed; they differ in {differing}"
             )
     # A corpus with a sentence on each line needed no cutting, but the texts to score may.
     return max(tokenizers, key=lambda tokenizer: tokenizer.spec.split_sentences)

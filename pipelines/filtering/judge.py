@@ -125,7 +125,8 @@ def _unigram_logs(models: Sequence[LanguageModel]) -> Array | None:
 @lru_cache(maxsize=1)
 def _without_context(model: NgramModel) -> Array:
     with np.errstate(divide="ignore"):
-        return np.log10(model.distribution(np.empty(0, np.int32))).astype(np.float32)
+        logs: Array = np.log10(model.distribution(np.empty(0, np.int32)))
+    return logs.astype(np.float32)
 
 
 def _scrambled_last(perplexity: Array, gain: Array, least: float) -> Array:
