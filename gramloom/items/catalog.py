@@ -40,8 +40,11 @@ class Catalog:
         parts = list(_read(settings, log_settings))
         if settings.items is None:
             return None
-        if not parts:
-            raise InputError(f"--items {settings.items} has no rows")
+        if all(part[0].null_count == len(part) for part in parts):
+            raise InputError(f"--items {settings.items} has no rows with an id")
+        if nameless := sum(part[0].null_count for part in parts):
+            log.warning("%d rows of %s have no id, and are left out", nameless, settings.items)
+            parts = [part.filter(part[0].is_valid()) for part in parts]
         ids = _joined([part[0] for part in parts])
         rows = _last_rows(ids, settings.items)
         labels = _joined([part[1] for part in parts]).take(rows) if settings.item_label else None
@@ -102,7 +105,8 @@ def _read(settings: TrainSettings, log_settings: PrepareSettings) -> Iterator[pa
     names = Reader(ReadSettings.parse(written), LARGEST_SPLIT).column_names(sources[0])
     if not names:
         raise InputError(f"--items {settings.items} has no columns")
-    fields = [RowField(item_field if item_field and item_field in names else names[0], "--items")]
+    id_field = item_field if item_field and item_field in names else names[0]
+    fields = [RowField(id_field, "--items", required=False)]
     if settings.item_label:
         fields.append(RowField(settings.item_label, "--item-label", required=False))
     fields += [

@@ -112,3 +112,11 @@ def test_ids_that_match_nothing_are_an_error(shop, write, tmp_path):
     path = write("name,code\nMug,03 4\n", "items.csv")
     with pytest.raises(InputError, match="such as 'Mug', and none is among"):
         gramloom.train(shop.dataset, tmp_path / "model", items=path, item_label="name")
+
+
+def test_a_row_without_an_id_is_left_out(write, caplog):
+    found = read(write("sku,name\n007,Mug\n,Total\n8,Jug\n", "items.csv"), item_label="name")
+    assert (found.ids.to_pylist(), found.labels.to_pylist()) == (["007", "8"], ["Mug", "Jug"])
+    assert "1 rows of" in caplog.text
+    with pytest.raises(InputError, match="has no rows with an id"):
+        read(write("sku,name\n,Total\n", "none.csv"), item_label="name")
