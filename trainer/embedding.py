@@ -14,7 +14,6 @@ from gramloom.schemas import tables
 from gramloom.schemas.manifest import Shard
 from gramloom.schemas.settings import TrainSettings
 from gramloom.schemas.tables import FIRST_WORD
-from gramloom.storage.folders import Folder
 from gramloom.storage.locations import Location
 from gramloom.storage.shards import write_table
 from gramloom.threads import map_ahead
@@ -143,9 +142,8 @@ class EmbeddingLearner:
         return shards
 
     def _start_from(self, previous: Start) -> WarmStart:
-        # Last night's model of events has learnt the groups that are held out tonight.
-        is_of_events = isinstance(previous, Folder) and previous.manifest.dataset_settings.events
-        would_leak = is_of_events and self._part is not self._corpus
+        # Earlier vectors of these items, even in a file, may have learnt the held-out groups.
+        would_leak = self._part is not self._corpus
         start = WarmStart(previous, self._corpus.vocabulary, self._settings, align_only=would_leak)
         start.carry_over(self.matrices, self._subwords)
         if self.features and not would_leak:

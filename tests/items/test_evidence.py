@@ -66,6 +66,17 @@ def test_last_nights_model_leaks_nothing_and_still_sets_the_direction(changed, t
     assert next(scores) == pytest.approx(next(scores), abs=1e-3)
 
 
+def test_last_nights_vectors_leak_nothing_from_a_file_either(changed, tmp_path):
+    old = Embeddings.load(changed.model)
+    lines = [" ".join(map(str, [n, *row])) for n, row in enumerate(old.unit_vectors)]
+    (tmp_path / "old.vec").write_text("\n".join([f"{len(lines)} {old.dim}", *lines, ""]))
+    numbered = [[str(old.rows[item]) for item in items if item in old] for items in baskets(200)]
+    dataset = gramloom.prepare(rows(numbered), tmp_path / "dataset", **FIELDS)
+    cold = gramloom.train(dataset, tmp_path / "cold", **TRAINING)
+    warm = gramloom.train(dataset, tmp_path / "warm", warm_start=tmp_path / "old.vec", **TRAINING)
+    assert warm.manifest.evidence == cold.manifest.evidence
+
+
 def test_a_run_that_is_stopped_while_it_catches_up_ends_the_same(
     changed, tmp_path, monkeypatch, caplog
 ):
