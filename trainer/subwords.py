@@ -13,7 +13,13 @@ from gramloom.storage.shards import write_table
 from gramloom.text.subword_vectors import INPUT_ROWS, WHITENING, SubwordVectors
 from gramloom.text.subwords import BUCKETS, Subwords
 from gramloom.trainer.matrices import transform
-from gramloom.trainer.postprocessing import add_outputs, row_weights, whitening
+from gramloom.trainer.postprocessing import (
+    add_outputs,
+    affix_weights,
+    restoring_weights,
+    row_weights,
+    whitening,
+)
 from gramloom.trainer.vectors import VectorWriter
 
 
@@ -48,6 +54,8 @@ class SubwordRows:
     def vectors(self, inputs: Array, outputs: Array) -> tuple[Array, list[Array]]:
         """The words' final vectors, and the matrices that must turn with them."""
         bags, weights = self.bags, row_weights(*self._describe_rows(), sum(self._lengths) / 2)
+        holders = np.bincount(bags.rows, minlength=len(inputs))
+        weights *= affix_weights(holders, len(self._words)) * restoring_weights(holders, inputs)
         shares = bags.shares * weights.astype(np.float32)[bags.rows]
         words = bags._replace(shares=read_only(shares)).vectors(inputs)
         if self._settings.loss != "hierarchical":  # A tree's output rows are not words'.

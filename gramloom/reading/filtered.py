@@ -51,12 +51,12 @@ def as_filtered(named: Location, files: Iterable[Listed], ours: tuple[str, ...])
                 "files and folders to read"
             )
         for shard in manifest.tables.get(RECORDS, ()):
-            listed = by_path.get((root / shard.path).path)
-            is_wanted = listed is not None or (root / MANIFEST).path in by_path
-            if is_wanted and (listed is None or listed[0].size != shard.size):
+            entry = by_path.get((root / shard.path).path)
+            is_wanted = entry is not None or (root / MANIFEST).path in by_path
+            if is_wanted and (entry is None or entry[0].size != shard.size):
                 raise InputError(f"shard {root / shard.path} is missing or damaged")
-            if listed:
-                wanted.append(listed)
+            if entry:
+                wanted.append(entry)
     return wanted
 
 

@@ -16,7 +16,7 @@ GRAMLOOM = [sys.executable, "-m", "gramloom"]
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--order", "7"], "--order 7: Input should be less than or equal to 6"),
+        (["--order", "21"], "--order 21: Input should be less than or equal to 20"),
         (["--dim=0"], "--dim 0"),
         (["--dim=many"], "--dim"),
         (["--sample=2"], "--sample 2"),
