@@ -4,7 +4,7 @@ import re
 
 from gramloom.progress import Progress
 from gramloom.schemas.errors import InputError
-from gramloom.schemas.filtering import RECORD_SUFFIX
+from gramloom.schemas.filtering import RECORD_SUFFIX, RECORDS
 from gramloom.schemas.manifest import Manifest, Shard
 from gramloom.storage.folders import Folder
 from gramloom.storage.replacement import complete_replacement
@@ -48,5 +48,10 @@ def _strays(folder: Folder[Manifest]) -> list[str]:
         f"{root.at(file.path)} is not in the manifest, and a glob would read it"
         for table in folder.manifest.tables
         for file in (root / table).files()
-        if re.search(f"{RECORD_SUFFIX}$", file.path) and file.path not in listed
+        if file.path not in listed and _is_like_a_shard(table, file.path)
     ]
+
+
+def _is_like_a_shard(table: str, path: str) -> bool:
+    """Only the records that `filter` keeps are in other formats than Parquet."""
+    return bool(re.search(f"{RECORD_SUFFIX}$" if table == RECORDS else r"\.parquet$", path))

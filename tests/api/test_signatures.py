@@ -53,4 +53,4 @@ def test_an_editor_completes_a_setting_without_running_anything(tmp_path, monkey
 def test_a_default_that_is_shown_does_not_count_as_given(trained):
     given = gramloom.info(trained)
     assert sorted(given["dataset"]["given"]) == ["min_count", "sample"]
-    assert given["model"]["given"] == ["dim"]
+    assert given["model"]["given"] == ["dim", "epochs"]

@@ -55,14 +55,16 @@ def test_adding_a_setting_changes_nothing_stored(model, monkeypatch):
     monkeypatch.setattr(manifest, "TrainSettings", LaterSettings)
     stored = open_model(model).manifest
     assert (stored.settings.novelty, stored.fingerprint()) == (0, before)
-    assert stored.was_made_with(LaterSettings(dim=24))
-    assert stored.was_made_with(LaterSettings(dim=24, novelty=0))
-    assert not stored.was_made_with(LaterSettings(dim=24, novelty=3))
-    assert recorded.Recorded.of(LaterSettings(dim=24, novelty=0)).values == stored.settings_values
+    assert stored.was_made_with(LaterSettings(dim=24, epochs=5))
+    assert stored.was_made_with(LaterSettings(dim=24, epochs=5, novelty=0))
+    assert not stored.was_made_with(LaterSettings(dim=24, epochs=5, novelty=3))
+    assert recorded.Recorded.of(LaterSettings(dim=24, epochs=5, novelty=0)).values == (
+        stored.settings_values
+    )
 
 
 def test_the_same_command_line_does_nothing_under_new_defaults(cli, trained):
-    command = ("run", trained.parent / "topics.txt", "--out", trained, "--dim=24")
+    command = ("run", trained.parent / "topics.txt", "--out", trained, "--dim=24", "--epochs=5")
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in TINY.items()]
     before, defaults = snapshot(trained), {"seed": 2}
     with (
