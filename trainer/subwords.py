@@ -69,7 +69,7 @@ class SubwordRows:
         buckets = tables.SUBWORDS.of(self._features.features, self._features.rows)
         return [
             *write_table(writer.root, tables.SUBWORDS, buckets),
-            *writer.write(INPUT_ROWS, inputs),
+            *writer.write(INPUT_ROWS, inputs, threads=1),
             *writer.write(WHITENING, self._whitening),
         ]
 

@@ -25,8 +25,10 @@ class VectorWriter:
     root: Location
     settings: TrainSettings
 
-    def write(self, table: Table, matrix: Array, labels: Iterable[pa.Table] = ()) -> list[Shard]:
-        """`labels` are the table's other columns, in parts."""
+    def write(
+        self, table: Table, matrix: Array, labels: Iterable[pa.Table] = (), threads: int = 2
+    ) -> list[Shard]:
+        """`labels` are the table's other columns, in parts. Each thread holds about 130 MB."""
         parts = list(labels)
         named = pa.concat_tables(parts) if parts else pa.table({})
 
@@ -36,6 +38,8 @@ class VectorWriter:
             if not -_LARGEST_VALUE < values.min() <= values.max() < _LARGEST_VALUE:
                 raise diverged(self.settings)
             block = table.of(*named[rows].columns, vector_column(values))
-            return write_shard(self.root, table, number, [block])
+            shard = write_shard(self.root, table, number, [block])
+            pa.default_memory_pool().release_unused()  # Writing is a run's peak of memory.
+            return shard
 
-        return list(map_ahead(write_part, enumerate(row_slices(matrix)), threads=2))
+        return list(map_ahead(write_part, enumerate(row_slices(matrix)), threads))
