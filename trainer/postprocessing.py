@@ -47,8 +47,8 @@ def restoring_weights(holders: Array, rows: Array) -> Array:
     holders is brought half way back to it, which makes both devices' vectors alike.
     """
     group = np.frexp(holders)[1]
-    sizes = np.bincount(group, np.sqrt(np.einsum("ij,ij->i", rows, rows)))
-    sizes /= np.maximum(np.bincount(group), 1)
+    sums = np.bincount(group, np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+    sizes = sums / np.maximum(np.bincount(group), 1)
     weights: Array = np.sqrt(np.maximum.accumulate(sizes)[group] / sizes[group].clip(1e-30))
     return weights
 
