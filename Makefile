@@ -48,6 +48,7 @@ $(ENGINES)/.installed: $(wildcard tests/pipelines/job-servers/*) | $(BIN)/python
 	touch $@
 
 # Builds a wheel and installs from git, each into a new environment: too slow for `make test`.
+# So are the demo and compiling for real GPUs.
 # Then it checks the GPU kernels under the oldest Triton that we support.
 test-install: .venv/.dev build/oldest-triton
 	$(BIN)/pytest -m install

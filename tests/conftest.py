@@ -7,6 +7,7 @@ import pytest
 
 import gramloom
 from gramloom.cli.main import execute
+from gramloom.schemas import redaction
 from tests.corpora import TINY, topics
 from tests.servers import s3_server
 
@@ -29,6 +30,12 @@ gc.set_threshold(200_000)
 @pytest.fixture(scope="session", autouse=True)
 def _cache_outside_the_home(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_yet(monkeypatch):
+    monkeypatch.setattr(redaction, "_masks", {})
+    monkeypatch.setattr(redaction, "_substitute", None)
 
 
 @pytest.fixture

@@ -42,6 +42,7 @@ def test_the_python_example(corpus, capsys):
     assert "queen" in capsys.readouterr().out
 
 
+@pytest.mark.install
 def test_the_demo_finds_sensible_neighbours(tmp_path):
     command = [sys.executable, ROOT / "examples/demo.py", tmp_path]
     printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout

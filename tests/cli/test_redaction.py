@@ -14,12 +14,6 @@ from gramloom.schemas.redaction import hide_credentials, redact
 from tests.servers import free_port
 
 
-@pytest.fixture(autouse=True)
-def no_secrets_yet(monkeypatch):
-    monkeypatch.setattr(redaction, "_masks", {})
-    monkeypatch.setattr(redaction, "_substitute", None)
-
-
 def whole_chain(error):
     """Suppressed contexts too, since error trackers and debuggers show them."""
     if error is None:

@@ -75,6 +75,7 @@ def test_the_kernel_reaches_rows_past_two_to_the_31_elements(unrounded):
 
 
 @pytest.mark.triton
+@pytest.mark.install
 def test_the_kernel_compiles_for_real_gpus_as_it_must(monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET")
     command = [sys.executable, "-m", "benchmarks.gpu_compile", "--dims=104"]
