@@ -38,6 +38,7 @@ from gramloom.text.texts import Text, as_texts
 from gramloom.vectors.embeddings import Embeddings, Neighbours
 from gramloom.vectors.evaluation import Evaluation
 from gramloom.vectors.evaluation import evaluate as evaluate_file
+from gramloom.vectors.ids import Id
 from gramloom.vectors.similar import answer_queries
 from gramloom.warehouses.load import Loaded, load_vectors
 
@@ -95,7 +96,7 @@ def infer_files(model: PathLike, inputs: Paths, out: PathLike, **settings: Any) 
 @one_version
 def similar(
     model: PathLike,
-    queries: Sequence[str],
+    queries: Sequence[Id],
     top: int = 10,
     *,
     documents: bool = False,

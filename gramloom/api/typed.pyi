@@ -21,6 +21,7 @@ from gramloom.storage.locations import PathLike
 from gramloom.text.texts import Text
 from gramloom.vectors.embeddings import Embeddings, Neighbours
 from gramloom.vectors.evaluation import Evaluation
+from gramloom.vectors.ids import Id
 from gramloom.warehouses.load import Loaded
 
 def evaluate(
@@ -319,7 +320,7 @@ def run(
 
 def similar(
     model: PathLike,
-    queries: Sequence[str],
+    queries: Sequence[Id],
     top: int = 10,
     *,
     documents: bool = False,

@@ -14,6 +14,7 @@ from gramloom.storage.folders import Model, open_model
 from gramloom.storage.locations import PathLike
 from gramloom.storage.snapshots import one_version
 from gramloom.text.tokenizer import Tokenizer
+from gramloom.vectors.ids import Id, as_token
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Recommender:
         return cls(open_model(path))
 
     @system_errors()
-    def recommend(self, items: Iterable[str | int], top: int = 10) -> list[Recommendation]:
+    def recommend(self, items: Iterable[Id], top: int = 10) -> list[Recommendation]:
         """The likeliest next items, other than `items`. A history is given oldest first.
 
         A score is the log of the mean, over `items`, of the chance that the answer follows each. In
@@ -73,11 +74,11 @@ class Recommender:
             labels = self._labels.take(answers[best]).to_pylist()
         return list(map(Recommendation, tokens, np.log(sums[best]).tolist(), labels))
 
-    def _known_rows(self, items: Iterable[str | int]) -> Array:
+    def _known_rows(self, items: Iterable[Id]) -> Array:
         if isinstance(items, str):
             raise InputError("expected several items, not one string; put it in a list")
         rows, unknown = [], []
-        for item in map(str, items):
+        for item in (as_token(each, self._rows) for each in items):
             spelt = (self._rows.get(spelling) for spelling in self._tokenizer.spellings(item))
             if (row := next((row for row in spelt if row is not None), None)) is None:
                 unknown.append(item)

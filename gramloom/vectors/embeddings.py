@@ -20,6 +20,7 @@ from gramloom.storage.locations import PathLike
 from gramloom.storage.snapshots import one_version
 from gramloom.text.tokenizer import Tokenizer
 from gramloom.text.words import fold
+from gramloom.vectors.ids import Id, as_token
 from gramloom.vectors.nearest import nearest, unit_rows
 
 if TYPE_CHECKING:
@@ -146,14 +147,14 @@ class Embeddings:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def __contains__(self, word: str) -> bool:
+    def __contains__(self, word: Id) -> bool:
         """Whether the word's vector is stored, as against composed or missing."""
         return self._find(word) is not None
 
-    def __getitem__(self, word: str) -> Array:
+    def __getitem__(self, word: Id) -> Array:
         if (row := self._find(word)) is not None:
             return self.vectors[row]  # type: ignore[no-any-return]
-        if not (composed := self.compose([word])[0]).any():
+        if not (composed := self.compose([as_token(word)])[0]).any():
             raise self._unknown(word)
         return composed  # type: ignore[no-any-return]
 
@@ -175,13 +176,13 @@ class Embeddings:
         """The row of the commonest token with each `caseless` key."""
         return _first_rows(caseless(self.tokens))
 
-    def index(self, word: str) -> int:
+    def index(self, word: Id) -> int:
         """The word's row, or an `UnknownWordError` that offers near spellings."""
         if (row := self._find(word)) is None:
             raise self._unknown(word)
         return row
 
-    def label(self, token: str) -> str | None:
+    def label(self, token: Id) -> str | None:
         return self.labels[self.index(token)] if self.labels else None
 
     def compose(self, words: Sequence[str]) -> Array:
@@ -193,11 +194,12 @@ class Embeddings:
         spelt = [self.tokenizer.normalize(word) for word in words]
         return self._subwords.compose(pa.array(spelt, pa.string()))
 
-    def query_vector(self, query: str) -> QueryVector:
+    def query_vector(self, query: Id) -> QueryVector:
         """The vector that `similar` and `analogy` use for a word, or for a text of several.
 
         A text is the mean direction of its tokens, and each of them must have a vector.
         """
+        query = as_token(query, self.rows)
         if (row := self._find(query)) is not None:
             return QueryVector(self.vectors[row], "stored", (self.tokens[row],))
         if self.tokenizer.spec.name == "verbatim":  # An id is never cut into parts.
@@ -216,16 +218,16 @@ class Embeddings:
             mean, "tokens", tuple(self.tokens[row] for row in rows if row is not None)
         )
 
-    def similarity(self, first: str, second: str) -> float:
+    def similarity(self, first: Id, second: Id) -> float:
         """The cosine of two words."""
         one, other = unit_rows(np.array([self[first], self[second]]))
         return float(one @ other)
 
-    def similar(self, word: str, top: int = 10) -> Neighbours:
+    def similar(self, word: Id, top: int = 10) -> Neighbours:
         """The words with the greatest cosine to `word`."""
         return self.similar_batch([word], top)[0]
 
-    def similar_batch(self, words: Sequence[str], top: int = 10) -> list[Neighbours]:
+    def similar_batch(self, words: Sequence[Id], top: int = 10) -> list[Neighbours]:
         queries, unit = self._queries(words)
         if not (known := unit.any(axis=1)).all():
             raise InputError(
@@ -240,19 +242,20 @@ class Embeddings:
             raise InputError(f"each vector must have {self.dim} finite values")
         return self._neighbours(unit, [[]] * len(unit), top)
 
-    def analogy(self, a: str, b: str, c: str, top: int = 10) -> Neighbours:
+    def analogy(self, a: Id, b: Id, c: Id, top: int = 10) -> Neighbours:
         """`a` is to `b` as `c` is to what? `analogy("man", "king", "woman")` hopes for queen."""
         return self.analogy_batch([(a, b, c)], top)[0]
 
     def analogy_batch(
-        self, questions: Sequence[tuple[str, str, str]], top: int = 10
+        self, questions: Sequence[tuple[Id, Id, Id]], top: int = 10
     ) -> list[Neighbours]:
         queries, unit = self._queries([word for words in questions for word in words])
         rows = np.arange(len(queries)).reshape(len(questions), 3)
         asked = [queries[first : first + 3] for first in rows[:, 0]]
         return self._neighbours(analogy_targets(unit, rows), asked, top)
 
-    def _find(self, word: str) -> int | None:
+    def _find(self, word: Id) -> int | None:
+        word = as_token(word, self.rows)
         for spelling in self.tokenizer.spellings(word):
             if (row := self.rows.get(spelling)) is not None:
                 return row
@@ -260,7 +263,8 @@ class Embeddings:
             return None
         return self.caseless_rows.get(caseless([word])[0])
 
-    def _unknown(self, word: str) -> UnknownWordError:
+    def _unknown(self, word: Id) -> UnknownWordError:
+        word = as_token(word)
         if self.labels and word in self.labels:
             token = self.tokens[self.labels.index(word)]
             return UnknownWordError(f"{word!r} is a label; ask by its id, {token!r}")
@@ -272,8 +276,9 @@ class Embeddings:
         reason = hint if close else "it is not in the corpus, or is rarer than --min-count"
         return UnknownWordError(f"the model has no vector for {word!r}; {reason}")
 
-    def _queries(self, words: Sequence[str]) -> tuple[list[QueryVector], Array]:
+    def _queries(self, asked: Sequence[Id]) -> tuple[list[QueryVector], Array]:
         """What each word stands for, and its unit vector. The log says which were composed."""
+        words = [as_token(word, self.rows) for word in asked]
         found = {word: self.query_vector(word) for word in dict.fromkeys(words)}
         composed = [word for word in found if found[word].source != "stored"]
         for word in composed[:_COMPOSED_QUERIES_LOGGED]:

@@ -13,6 +13,7 @@ from gramloom.schemas.wording import worded
 from gramloom.storage.folders import open_model
 from gramloom.storage.locations import PathLike
 from gramloom.vectors.embeddings import Embeddings, Neighbours, UnknownWordError
+from gramloom.vectors.ids import Id, as_token
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ Answers = dict[str, Neighbours | InputError]
 
 def answer_queries(
     model: PathLike,
-    queries: Sequence[str],
+    queries: Sequence[Id],
     top: int,
     *,
     documents: bool,
@@ -34,7 +35,8 @@ def answer_queries(
     """
     if isinstance(queries, str):
         raise InputError("expected several queries, not one string; put it in a list")
-    distinct = list(dict.fromkeys(queries))
+    texts = [as_token(query) for query in queries]
+    distinct = list(dict.fromkeys(texts))
     if documents:
         answers = _ids_or_texts(model, distinct, top, infer)
     else:
@@ -47,7 +49,7 @@ def answer_queries(
         raise errors[-1]
     return [
         Neighbours(error=str(answer)) if isinstance(answer, InputError) else answer
-        for answer in map(answers.__getitem__, queries)
+        for answer in map(answers.__getitem__, texts)
     ]
 
 

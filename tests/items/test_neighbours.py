@@ -149,3 +149,17 @@ def test_order_counts_in_a_history(tmp_path):
     assert model.manifest.evidence is None  # They are too few to hold any out.
     assert gramloom.recommend(model, ["p5", "p20"])[0].token == "p21"
     assert gramloom.recommend(model, ["p20", "p5"])[0].token == "p6"
+
+
+def test_ids_may_be_asked_for_as_numbers(tmp_path):
+    groups = [["17850", "7", "22.0"]] * 5
+    model = gramloom.run(rows(groups), tmp_path / "run", **FIELDS, **TRAINING, epochs=1).model
+    vectors, recommender = Embeddings.load(model), Recommender.load(model)
+    for number in (17850, 17850.0, np.int64(17850), np.float32(17850)):
+        assert number in vectors
+        assert vectors.similar(number) == vectors.similar("17850")
+        assert recommender.recommend([number]) == recommender.recommend(["17850"])
+    assert gramloom.similar(model, [17850]) == [vectors.similar("17850")]
+    assert vectors.tokens[vectors.index(22.0)] == "22.0"
+    with pytest.raises(InputError, match="no vector for '75'"):
+        vectors.similar(75)
