@@ -120,3 +120,11 @@ def test_a_row_without_an_id_is_left_out(write, caplog):
     assert "1 rows of" in caplog.text
     with pytest.raises(InputError, match="has no rows with an id"):
         read(write("sku,name\n,Total\n", "none.csv"), item_label="name")
+
+
+def test_the_projector_shows_labels_and_ids(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr("gramloom.formats.printing.VALUES_AT_A_TIME", 1000)
+    gramloom.export(shop.model, tmp_path / "p", format="projector")
+    names = {row["sku"]: row["name"] for row in catalog().to_pylist()}
+    expected = [f"{names[token] or token}\t{token}" for token in Embeddings.load(shop.model)]
+    assert (tmp_path / "p/metadata.tsv").read_text().splitlines() == ["label\ttoken", *expected]
