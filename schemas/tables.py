@@ -89,6 +89,7 @@ COOCCURRENCES = Table(
     _schema(partners=IDS, count=VECTOR, weight=VECTOR, recent_count=VECTOR, recent_weight=VECTOR),
     packed=False,
 )
+SEEN_GROUPS = Table("seen-groups", _schema(fingerprint=pa.int64()), packed=False)
 DOCUMENT_VECTORS = Table("documents", _schema(document_id=pa.string(), vector=VECTOR), packed=False)
 
 

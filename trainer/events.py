@@ -19,6 +19,7 @@ from gramloom.items.evidence import fitted, judge
 from gramloom.items.groups import Groups
 from gramloom.items.prediction import Prediction
 from gramloom.items.ranker import Ranker
+from gramloom.items.seen import sample_of_groups
 from gramloom.items.together import SIGNALS, Together
 from gramloom.sampling.probabilities import sampling_tables
 from gramloom.sampling.triples import Sampler, Sequences
@@ -95,16 +96,20 @@ class EventTraining:
         self._is_trained = self._earlier_counts >= self._drawing.min_count
         self._ranker = Ranker.plain(SIGNALS)
         self.evidence: Evidence | None = None
-        self.earlier = None  # What the learner starts on, unless nothing is held out.
-        if self._is_held_out.any() and self._is_trained.any():
+        self.earlier = None  # What the learner starts on, unless the dataset holds nothing out.
+        if self._is_held_out.any():
             counts, seed = self._earlier_counts, self._drawing.seed
+            if not self._earlier_groups().has_a_pair():  # All there is to learn is held out.
+                self._is_held_out[:], counts = False, corpus.counts
             self.earlier = SomeGroups(corpus.dataset, ~self._is_held_out, counts, seed)
 
     def fit(self, learner: EmbeddingLearner, checkpoints: Checkpoints) -> list[Epoch]:
         corpus, settings = self._corpus, self._settings
-        if self.earlier is None:
-            log.info("the log has too few groups to hold any out, so there is no evidence")
-            return fit(learner, corpus, settings, checkpoints)
+        if self.earlier is None or not self._is_held_out.any():
+            log.info(
+                "the log has too few groups of several items to hold any out, so there is no evidence"
+            )
+            return fit(learner, self.earlier or corpus, settings, checkpoints)
         epochs = fit(learner, self.earlier, settings, checkpoints)
         self._judge(learner)
         later = Checkpoints(checkpoints.file.parent / "catching-up", checkpoints.interval)
@@ -126,14 +131,18 @@ class EventTraining:
             *map_ahead(write_partners, numbers, self._settings.threads),
             *write_table(root, tables.POPULARITY, counter.popularity.to_arrow()),
             *write_table(root, tables.RANKER, ranker),
+            *write_table(root, tables.SEEN_GROUPS, sample_of_groups(self._corpus.dataset)),
         ]
+
+    def _earlier_groups(self) -> Groups:
+        is_earlier = ~self._is_held_out[self._groups.documents]
+        return self._groups.take(np.flatnonzero(is_earlier)).keeping(self._is_trained)
 
     def _judge(self, learner: EmbeddingLearner) -> None:
         """Sets the evidence, and then has the ranker learn from all the held-out groups."""
         settings, groups = self._settings, self._groups
         is_held_out = self._is_held_out[groups.documents]
-        earlier = groups.take(np.flatnonzero(~is_held_out)).keeping(self._is_trained)
-        counter = Counter(earlier, self._items, baskets=self._drawing.baskets)
+        counter = Counter(self._earlier_groups(), self._items, baskets=self._drawing.baskets)
         counts = np.where(self._is_trained, self._earlier_counts, 0)
         prediction = Prediction.of_weights(*learner.word_weights(), counts, settings, self._drawing)
         together = Together(

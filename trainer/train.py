@@ -95,8 +95,8 @@ def _make(sources: Sources, asked: TrainSettings, space: Workspace) -> ModelMani
 def _nothing_to_learn(dataset: Dataset) -> InputError:
     if dataset.manifest.settings.events:
         return InputError(
-            f"no two kept items share a group in {dataset.location}, but for the held-out ones, so "
-            "there is nothing to learn; check --group-field, --session-gap and --min-count"
+            f"no two kept items share a group in {dataset.location}, so there is nothing to "
+            "learn; check --group-field, --session-gap and --min-count"
         )
     return InputError(
         f"no two kept words share a line in {dataset.location}, so there is nothing to learn; "

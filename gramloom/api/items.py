@@ -1,5 +1,6 @@
 """The functions that recommend, and that judge a model of events."""
 
+import logging
 import tempfile
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from gramloom.formats.vector_files import VectorFile
 from gramloom.items.evidence import judge_dataset
 from gramloom.items.neighbours import alike, as_table, neighbour_batches
 from gramloom.items.recommend import Recommendation, Recommender
+from gramloom.items.seen import share_seen
 from gramloom.progress import Progress, shown_in_notebooks
 from gramloom.schemas.commands import EvaluateSettings
 from gramloom.schemas.errors import SettingsError, system_errors
@@ -19,9 +21,15 @@ from gramloom.schemas.settings import EventSettings
 from gramloom.schemas.settings.items import NeighbourFileSettings
 from gramloom.schemas.signatures import takes
 from gramloom.schemas.tables import EMBEDDINGS
-from gramloom.storage.folders import open_model
+from gramloom.storage.folders import Dataset, open_model
 from gramloom.storage.locations import Location, PathLike
 from gramloom.storage.snapshots import one_version
+from gramloom.vectors.ids import Id
+
+log = logging.getLogger(__name__)
+
+# A few groups may come again by chance, as when a user buys the same things.
+_HARMLESS_SHARE_SEEN = 0.01
 
 
 @takes(NeighbourFileSettings)
@@ -65,7 +73,7 @@ def write_neighbours(model: PathLike, out: PathLike, settings: NeighbourFileSett
 
 @system_errors()
 @one_version
-def recommend(model: PathLike, items: Iterable[str | int], top: int = 10) -> list[Recommendation]:
+def recommend(model: PathLike, items: Iterable[Id], top: int = 10) -> list[Recommendation]:
     """The items likeliest to join a basket, or to follow a history that is given oldest first.
 
     To ask many times, keep a `Recommender.load(model)`.
@@ -93,7 +101,20 @@ def evaluate_events(
     reading |= settings.model_dump(exclude_unset=True)
     with tempfile.TemporaryDirectory(prefix="gramloom-") as folder:
         dataset = prepare(files, f"{folder}/events", **reading)
-        return one_version(lambda: judge_dataset(open_model(model), dataset))()
+        return _judge_later_events(model, dataset)
+
+
+@one_version
+def _judge_later_events(path: PathLike, dataset: Dataset) -> Evidence:
+    model = open_model(path)
+    evidence = judge_dataset(model, dataset)
+    if (share := share_seen(model, dataset)) > _HARMLESS_SHARE_SEEN:
+        log.warning(
+            "the model was trained on about %.0f%% of these groups, so the figures flatter it; "
+            "give it later events, or see `info` for its evidence on held-out ones",
+            100 * share,
+        )
+    return evidence
 
 
 def _batches(model: PathLike, settings: NeighbourFileSettings) -> tuple[pa.RecordBatchReader, int]:

@@ -62,6 +62,11 @@ class Groups(NamedTuple):
         sizes = np.diff(self.items.offsets)
         return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
 
+    def has_a_pair(self) -> bool:
+        """Whether any group has two events of known items."""
+        known = offsets_of(self.items.values >= 0)[self.items.offsets]
+        return bool((np.diff(known) > 1).any())
+
     def pairs(self) -> Pairs:
         group, items = self.group_of_each_event(), self.items.values
         differ = (items[:-1] != items[1:]) | (items[1:] < 0)

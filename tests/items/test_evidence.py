@@ -9,7 +9,7 @@ import pytest
 
 import gramloom
 from gramloom import Embeddings, InputError, SettingsError
-from gramloom.items import groups
+from gramloom.items import groups, seen
 from gramloom.schemas import tables
 from gramloom.trainer import events
 from tests.corpora import checksums
@@ -130,6 +130,32 @@ def test_evaluate_scores_later_files_together(shop, cli, tmp_path):
     found = json.loads(done.out)
     assert (done.code, found["pairs"]) == (0, len(later) - 41)
     assert 1 > found["model"]["hit_rate"] > 0.8 > 0.2 > found["best_sellers"]["hit_rate"]
+    assert "trained on" not in done.err
     pyarrow.csv.write_csv(rows([["03 4"], ["03 5"]]), tmp_path / "c.csv")
     with pytest.raises(InputError, match="no group has two items"):
         gramloom.evaluate(shop.model, tmp_path / "c.csv")
+
+
+def test_evaluate_warns_of_groups_that_the_model_has_learnt(shop, tmp_path, caplog):
+    """The later orders have the same numbers as the log's, and other items."""
+    known = [basket[::-1] for basket in baskets()[:100]]
+    log = known + baskets(400, seed=5)[100:]
+    pyarrow.csv.write_csv(rows(log), tmp_path / "a.csv")
+    gramloom.evaluate(shop.model, tmp_path / "a.csv")
+    share = sum(len(basket) > 1 for basket in known) / sum(len(basket) > 1 for basket in log)
+    assert f"trained on about {share:.0%} of these groups" in caplog.text
+
+
+def test_a_sample_of_the_groups_tells_how_many_were_seen(shop, changed, tmp_path, monkeypatch):
+    monkeypatch.setattr(seen, "_SAMPLE", 200)
+    model = gramloom.train(shop.dataset, tmp_path / "model", **TRAINING, epochs=1)
+    assert model.manifest.rows(tables.SEEN_GROUPS.name) == 200
+    assert seen.share_seen(model, shop.dataset) == 1
+    assert seen.share_seen(model, changed.dataset) < 0.05
+
+
+def test_a_log_whose_only_pairs_are_held_out_is_learnt_without_evidence(tmp_path):
+    log = rows([[sku(n % 12, 0)] for n in range(195)] + [["00 0", "01 0"]] * 5)
+    model = gramloom.run(log, tmp_path / "run", **FIELDS, **TRAINING).model
+    assert model.manifest.evidence is None
+    assert gramloom.recommend(model, ["00 0"])[0].token == "01 0"
