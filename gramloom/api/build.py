@@ -107,11 +107,18 @@ def run(
 
 @shown_in_notebooks()
 def prepare_into(
-    inputs: Paths, outputs: list[Location], settings: PrepareSettings, beam_options: Sequence[str]
+    inputs: Paths,
+    outputs: list[Location],
+    settings: PrepareSettings,
+    beam_options: Sequence[str],
+    last: Sequence[str] = (),
 ) -> Dataset:
-    """The dataset goes to the first of `outputs`, and none of them is read as input."""
+    """The dataset goes to the first of `outputs`, and none of them is read as input.
+
+    The files in `last` are read after the others, and in that order.
+    """
     with corpus_of(inputs, None, outputs, settings) as corpus:
-        return _prepare(corpus, outputs[0], settings, beam_options)
+        return _prepare(corpus.ending_with(last), outputs[0], settings, beam_options)
 
 
 def _required(out: PathLike | None) -> Location:

@@ -52,7 +52,9 @@ def prepare(
     others = [job_file, releases.root, *_side_files(job, settings)]
     # What `inputs` names, or reaches into, is wanted even so: `out = "."` may hold the corpus.
     others = [path for path in others if not any(n.startswith(f"{path}/") for n in named)]
-    dataset = api.prepare_into(inputs, [*outputs, *others], settings, options)
+    # Events without a time are as recent as their place in the input says.
+    by_day = dated.oldest_first() if settings.events else []
+    dataset = api.prepare_into(inputs, [*outputs, *others], settings, options, by_day)
     if days:
         dated.window(dataset.manifest.inputs).write(run.window_file)
     else:

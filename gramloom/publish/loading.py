@@ -9,6 +9,7 @@ from gramloom.publish.records import Current, Summary
 from gramloom.publish.releases import Releases
 from gramloom.schemas.errors import GramloomError, InputError
 from gramloom.storage.locks import exclusive
+from gramloom.warehouses.contents import Searches
 from gramloom.warehouses.load import check_target, load_vectors
 
 log = logging.getLogger(__name__)
@@ -59,13 +60,14 @@ def _load(
             f"the live run, {run_id}, has lost its model: {error}. Restore it, or roll back"
         ) from None
     summary.loads, failures = [], []
-    for target in job.warehouses:
-        still_ours()
-        try:
-            summary.loads.append(load_vectors(model, job.url(target), run_id, target))
-        except GramloomError as error:  # One that is down must not hold the others back.
-            log.warning("table %s was not loaded: %s", " and ".join(target.tables), error)
-            failures.append(error)
+    with Searches(model) as searches:
+        for target in job.warehouses:
+            still_ours()
+            try:
+                summary.loads.append(load_vectors(model, job.url(target), run_id, target, searches))
+            except GramloomError as error:  # One that is down must not hold the others back.
+                log.warning("table %s was not loaded: %s", " and ".join(target.tables), error)
+                failures.append(error)
     if failures:
         raise type(failures[0])(
             f"run {run_id} is live, but a warehouse is not in line with it: "

@@ -59,6 +59,11 @@ class DatedInputs:
             feeds.append({day: files[path] for day, path in named.items()})
         return cls(days, paths, feeds)
 
+    def oldest_first(self) -> list[str]:
+        """The files of all the feeds. One that several days share goes with the last of them."""
+        files = [file for day in self.days for feed in self.feeds for file in feed[day]]
+        return list(dict.fromkeys(reversed(files)))[::-1]
+
     def window(self, read: Iterable[InputFile]) -> Window:
         """`read` are the dataset's inputs, whose checksums tell a copy from a new file."""
         known = {file.path: file for file in read}

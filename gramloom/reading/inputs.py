@@ -80,6 +80,12 @@ class Corpus:
             for source in self.sources
         ]
 
+    def ending_with(self, files: Sequence[str]) -> "Corpus":
+        """The same files, with these at the end and in this order."""
+        places = {file: place for place, file in enumerate(files)}
+        ordered = sorted(self.sources, key=lambda source: places.get(str(source.location), -1))
+        return replace(self, sources=ordered)
+
     def with_checksums(self) -> "Corpus":
         """The same files, known by their content: a file's size and time can both stay as they were."""
         local = [source for source in self.sources if source.location.is_local]

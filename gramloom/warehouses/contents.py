@@ -1,7 +1,9 @@
 """The rows that a load writes: a model's vectors, and the table of its neighbours."""
 
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gramloom.arrays import Ragged, contiguous
-from gramloom.items.neighbours import neighbour_batches, neighbour_schema
-from gramloom.schemas.commands import LoadSettings
+from gramloom.items.neighbours import default_kind, neighbour_batches, neighbour_schema
+from gramloom.schemas.commands import Kind, LoadSettings
 from gramloom.schemas.tables import LABELS
 from gramloom.storage.folders import Model, vector_table
 from gramloom.storage.shards import read_shard
@@ -98,17 +100,34 @@ def vector_contents(model: Model, run_id: str, settings: LoadSettings) -> TableC
     return TableContents(settings.table, schema, (key,), rows, run_id, read, dim)
 
 
+class Searches(AbstractContextManager["Searches"]):
+    """A model's tables of neighbours, in temporary files, so that several loads share each search."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._folders = model, ExitStack()
+        self._files: dict[tuple[int, Kind], Path] = {}
+
+    def __exit__(self, *_: object) -> None:
+        self._folders.close()
+
+    def file(self, top: int, kind: Kind | None) -> Path:
+        search = top, kind or default_kind(self._model)
+        if search not in self._files:
+            folder = self._folders.enter_context(tempfile.TemporaryDirectory(prefix="gramloom-"))
+            file = Path(folder, "neighbours.parquet")
+            batches = neighbour_batches(self._model, *search)
+            with pq.ParquetWriter(file, batches.schema) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
+            self._files[search] = file
+        return self._files[search]
+
+
 def neighbour_contents(
-    model: Model, run_id: str, name: str, settings: LoadSettings, folder: Path
+    model: Model, run_id: str, name: str, settings: LoadSettings, searches: Searches
 ) -> TableContents:
-    """The search runs now, into a file in `folder`, so that no warehouse is kept waiting for it."""
-    file, batches = (
-        folder / "neighbours.parquet",
-        neighbour_batches(model, settings.top, settings.kind),
-    )
-    with pq.ParquetWriter(file, batches.schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+    """The search runs now, so that no warehouse is kept waiting for it."""
+    file = searches.file(settings.top, settings.kind)
 
     def read() -> Iterator[pa.Table]:
         with pq.ParquetFile(file) as stored:

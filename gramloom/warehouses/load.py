@@ -2,12 +2,10 @@
 
 import importlib
 import logging
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from operator import itemgetter
-from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -21,7 +19,12 @@ from gramloom.schemas.redaction import hide_credentials
 from gramloom.storage.folders import Model
 from gramloom.storage.signals import signals_deferred
 from gramloom.warehouses.base import MARK, Existing, Warehouse, fits
-from gramloom.warehouses.contents import TableContents, neighbour_contents, vector_contents
+from gramloom.warehouses.contents import (
+    Searches,
+    TableContents,
+    neighbour_contents,
+    vector_contents,
+)
 
 log = logging.getLogger(__name__)
 
@@ -60,15 +63,16 @@ def check_target(url: str, settings: LoadSettings) -> ModuleType:
         return importlib.import_module(f"gramloom.warehouses.{name}")
 
 
-def load_vectors(model: Model, url: str, run_id: str, settings: LoadSettings) -> Loaded:
+def load_vectors(
+    model: Model, url: str, run_id: str, settings: LoadSettings, shared: Searches | None = None
+) -> Loaded:
     """Replaces the rows of the tables that `settings` names with the model's vectors and neighbours."""
     module = check_target(url, settings)
     name = module.__name__.rpartition(".")[2]
     tables, neighbour_rows = [vector_contents(model, run_id, settings)], None
-    with ExitStack() as stack:
+    with nullcontext(shared) if shared else Searches(model) as searches:
         if second := settings.neighbours_table:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gramloom-")))
-            tables.append(neighbour_contents(model, run_id, second, settings, folder))
+            tables.append(neighbour_contents(model, run_id, second, settings, searches))
             neighbour_rows = tables[1].rows
         changed = _load(tables, module.connect(url, settings), settings.replace_foreign)
     state = "loaded" if changed else "up to date"

@@ -4,6 +4,7 @@ import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import duckdb
 import numpy as np
@@ -18,6 +19,9 @@ from gramloom.publish.event_gates import against_counts, against_expected, new_g
 from gramloom.publish.records import Summary, Unjudged
 from gramloom.schemas.evidence import Association, Evidence, Quality
 from gramloom.schemas.job import Gates
+from gramloom.storage.folders import open_dataset
+from gramloom.warehouses import contents
+from tests.logs import held_out_ids
 from tests.shops import ITEMS, LABELS, orders, products, shuffled_ids
 
 CHANCE = Association(share=0.5, margin=0)
@@ -162,3 +166,29 @@ def test_only_the_later_sessions_of_a_user_are_new_when_the_window_moves(tmp_pat
 
     old, new = visits(range(200)), visits(range(7, 207))
     assert new_groups(new, old).tolist() == list(range(193, 200))
+
+
+def test_without_times_the_latest_day_of_every_feed_is_held_out(tmp_path):
+    """By their paths, November's files come last, and the shop's before the web's."""
+    for feed in ("shop", "web"):
+        for day in ("29-11-2026", "30-11-2026", "01-12-2026"):
+            count = 10 if day.startswith("01") else 45
+            (tmp_path / f"{feed}-{day}.csv").write_text(orders(f"{feed} {day}", count))
+    (tmp_path / "shop.toml").write_text(
+        'inputs = ["shop-{date:%d-%m-%Y}.csv", "web-{date:%d-%m-%Y}.csv"]\nwindow_days = 3\n'
+        'out = "out"\n[prepare]\ngroup_field = "InvoiceNo"\nitem_field = "StockCode"'
+    )
+    gramloom.job(tmp_path / "shop.toml", "2026-12-01", stages=["prepare"])
+    held_out = held_out_ids(open_dataset(tmp_path / "out/runs/2026-12-01/dataset"))
+    assert set(held_out) == {f"{f} 01-12-2026/{n}" for f in ("shop", "web") for n in range(10)}
+
+
+def test_warehouses_share_one_search_for_neighbours(shop, monkeypatch):
+    target = '[[warehouses]]\nurl="duckdb:///{}.db"\ntable="v"\nneighbours_table="n"\ntop={}\n'
+    with (shop / "shop.toml").open("a") as job:
+        job.write(target.format("same", 20) + target.format("shorter", 3))
+    search = Mock(wraps=contents.neighbour_batches)
+    monkeypatch.setattr(contents, "neighbour_batches", search)
+    summary, _ = night(shop, DAYS[-2], stages=["load"])
+    assert [load.neighbour_rows / len(ITEMS) for load in summary.loads] == [20, 20, 3]
+    assert search.call_count == 2
