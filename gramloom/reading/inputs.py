@@ -116,6 +116,8 @@ def find_inputs(inputs: Sequence[PathLike], outputs: Sequence[Location]) -> Corp
     ours = tuple(f"{output}/" for output in outputs)
     for given in inputs:
         named, matched = Location.of(given), False
+        if named in outputs:
+            raise SettingsError(f"{named} is both an input and the output; choose another --out")
         for info, visible in as_filtered(named, _expand(named), ours):
             file = named.at(str(Path(info.path).resolve()) if named.is_local else info.path)
             if f"{file}/".startswith(ours):

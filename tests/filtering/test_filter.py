@@ -258,6 +258,11 @@ def test_a_folder_that_is_not_ours_to_write_is_refused(lm, corpus, best, write, 
         )
 
 
+def test_a_corpus_is_not_filtered_into_itself(cli, lm, best):
+    result = cli("filter", lm.location, best.location, "--out", best.location, "--overwrite")
+    assert (result.code, "is both an input and the output" in result.err) == (2, True)
+
+
 def test_the_output_stands_for_its_records_but_is_not_read_beside_its_input(lm, write, tmp_path):
     def found(path):
         return [str(source) for source in find_inputs([path], []).sources]
