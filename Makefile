@@ -48,15 +48,19 @@ $(ENGINES)/.installed: $(wildcard tests/pipelines/job-servers/*) | $(BIN)/python
 	touch $@
 
 # Builds a wheel and installs from git, each into a new environment: too slow for `make test`.
-# So are the demo and compiling for real GPUs.
+# So are the demo, the manual's slower pages and compiling for real GPUs.
 # Then it checks the GPU kernels under the oldest Triton that we support.
-test-install: .venv/.dev build/oldest-triton
-	$(BIN)/pytest -m install
+test-install: .venv/.dev build/oldest-triton build/spacy
+	GRAMLOOM_TEST_SPACY=$(abspath build/spacy) $(BIN)/pytest -m install
 	PYTHONPATH=$(abspath build/oldest-triton) $(BIN)/pytest -m triton
 
 # Its interpreter, which only the tests use, makes a conversion that NumPy 2.4 removed.
 build/oldest-triton: | $(BIN)/python
 	$(BIN)/pip install --quiet --no-deps --no-compile --target $@ "triton==3.6.*" "numpy<2.4"
+
+# For the example in docs/vectors.md. It lies apart, so that its pins do not bind our environment.
+build/spacy: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-compile --target $@ "spacy>=3.8,<4"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ import gramloom
 from gramloom.storage.folders import open_dataset, open_folders
 from tests.corpora import checksums, zipf
 from tests.filtering.texts import dirty, json_lines
+from tests.manual.pages import example
 from tests.pipelines.clusters import ENGINES, Flink, environment, flink_cluster, spark_cluster
 from tests.servers import minio_server, wait_for
 
@@ -91,6 +92,21 @@ def test_both_workers_make_the_local_runners_files_on_s3(cluster, tmp_path):
         assert not bucket.keys("out/_gramloom")
     assert cluster.busy_workers() == 2
     assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+
+
+def test_the_manuals_command(cluster, write, tmp_path):
+    """The cluster has each of its options, with true values for the placeholders."""
+    runner = "FlinkRunner" if isinstance(cluster, Flink) else "SparkRunner"
+    _, *words = example("clusters.md", runner).words
+    placeholder = re.compile("(HOST|JAR|localhost).*")
+    for option in (word for word in words if "=" in word):
+        assert any(ours.startswith(placeholder.sub("", option)) for ours in cluster.options), option
+    write(zipf(100), "text/1.txt")
+    arguments = (word.replace("s3://bucket", str(tmp_path)) for word in words if "=" not in word)
+    with driving(cluster, *arguments) as driver:
+        code, log = ending(driver)
+    assert code == 0, log
+    assert open_dataset(tmp_path / "dataset").manifest.totals.documents == 100
 
 
 def test_filter_keeps_the_local_runners_records(cluster, corpus, write, tmp_path):

@@ -1,7 +1,6 @@
 """What must hold in every warehouse. `sql` runs a query there and returns its rows."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,12 +89,6 @@ def check_a_table_made_meanwhile_is_kept(url, sql, models):
         with pytest.raises(SettingsError, match="already exists"):
             gramloom.load(models[0], url, table="raced")
     assert [tuple(row) for row in sql("SELECT * FROM raced")] == [(1,)]
-
-
-def documented_query(heading):
-    """The SQL that docs/warehouses.md gives under a heading."""
-    page = (Path(__file__).parents[2] / "docs/warehouses.md").read_text()
-    return page.partition(f"## {heading}")[2].partition("```sql")[2].partition("```")[0]
 
 
 def assert_same_neighbours(rows, model, word):

@@ -12,6 +12,7 @@ import gramloom
 from gramloom import SettingsError
 from gramloom.cli.main import _terminate
 from gramloom.warehouses.base import quoted
+from tests.manual.pages import example
 from tests.servers import process
 from tests.warehouses.contract import (
     ODD_TABLE,
@@ -19,7 +20,6 @@ from tests.warehouses.contract import (
     assert_same_neighbours,
     check_case_is_not_ignored,
     check_loading,
-    documented_query,
 )
 from tests.warehouses.neighbours import check_neighbours
 
@@ -43,7 +43,7 @@ def test_loading(url, sql, models):
     with ThreadPoolExecutor() as pool:  # Where signal handlers cannot be set.
         pool.submit(gramloom.load, models[0], url, table="word_vectors").result()
     assert sql("SELECT DISTINCT typeof(vector) FROM word_vectors") == [("FLOAT[8]",)]
-    query = documented_query("DuckDB").replace("king", "t1w1")
+    query = example("warehouses.md", "array_cosine_similarity").text.replace("king", "t1w1")
     assert_same_neighbours(sql(query), models[0], "t1w1")
 
 

@@ -10,6 +10,7 @@ import gramloom
 from gramloom.publish.job_file import JobFile
 from gramloom.storage.locations import Location
 from gramloom.warehouses.base import quoted
+from tests.manual.pages import example
 from tests.servers import postgres_server, process, wait_for
 from tests.warehouses.contract import (
     ODD_TABLE,
@@ -17,7 +18,6 @@ from tests.warehouses.contract import (
     assert_same_neighbours,
     check_a_table_made_meanwhile_is_kept,
     check_loading,
-    documented_query,
 )
 from tests.warehouses.neighbours import check_neighbours
 
@@ -86,7 +86,7 @@ def test_sql_finds_our_neighbours_through_the_index_and_grants_survive(url, sql,
         "SELECT count(*) FROM pg_index JOIN pg_inherits ON indrelid = inhrelid "
         "AND inhparent = 'word_vectors'::regclass"
     ) == [(3,)]
-    query = documented_query("PostgreSQL").replace("king", "t1w1")
+    query = example("warehouses.md", "<=>").text.replace("king", "t1w1")
     sql("SET ROLE analyst; SET enable_seqscan = off")
     assert_same_neighbours(sql(query), models[0], "t1w1")
     assert "vector_idx" in str(sql(f"EXPLAIN {query}"))

@@ -6,6 +6,7 @@ import pytest
 
 import gramloom
 from gramloom.warehouses.bigquery import BigQuery
+from tests.manual.pages import example
 from tests.servers import free_port
 from tests.warehouses.bigquery_mock import bigquery_server
 from tests.warehouses.contract import (
@@ -13,7 +14,6 @@ from tests.warehouses.contract import (
     check_a_table_made_meanwhile_is_kept,
     check_case_is_not_ignored,
     check_loading,
-    documented_query,
 )
 from tests.warehouses.neighbours import check_neighbours, check_one_transaction_refills_both
 
@@ -53,8 +53,8 @@ def test_bigquery_against_a_mock(models, shop_models, monkeypatch):
 
 def test_clickhouse_reads_our_parquet_with_the_documented_query(models):
     query = (
-        documented_query("ClickHouse")
-        .replace("MODEL", str(models[0].location))
+        example("warehouses.md", "cosineDistance")
+        .text.replace("MODEL", str(models[0].location))
         .replace("king", "t1w1")
     )
     script = "import chdb, sys; print(chdb.query(sys.argv[1], 'JSONCompact'))"
