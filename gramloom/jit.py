@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 log = logging.getLogger(__name__)
 
@@ -16,14 +18,27 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """Called from Python: runs without the GIL, and is compiled once per machine."""
-    compile_ = functools.partial(numba.njit, function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
     try:
-        return cast(F, compile_(cache=True))
+        compiled._cache = _QuickCache(function)  # As `cache=True` does with its own class.
     except RuntimeError:
         # Neither the package's folder nor the home can be written. The temporary folder is no way
         # out: a cache is code, and other users could plant their own there.
         _warn_of_no_cache()
-        return cast(F, compile_())
+    return cast(F, compiled)
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba sets up its whole compiler before it looks in a cache, which takes a quarter of a
+    second. Code that is already compiled needs only the allocator, and a miss sets up the rest.
+
+    A kernel that calls one of NumPy's reductions, such as `max` or `cumsum`, still loads Numba's
+    module of them, and SciPy with it.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 @functools.cache

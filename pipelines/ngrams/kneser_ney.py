@@ -28,7 +28,8 @@ def interpolate(
 ) -> Estimate:
     """`context` numbers each n-gram's context; `lower` is its probability under the shorter one."""
     discount = np.array([0, *discounts.values])
-    return Estimate(*_interpolate(context, adjusted, kept, lower, discount))
+    contexts = int(context.max()) + 1 if len(context) else 0
+    return Estimate(*_interpolate(context, contexts, adjusted, kept, lower, discount))
 
 
 def interpolate_one_context(
@@ -47,9 +48,8 @@ def unigram_probabilities(adjusted: Array, discounts: Discounts, kept: Array) ->
 
 @kernel
 def _interpolate(
-    context: Array, adjusted: Array, kept: Array, lower: Array, discount: Array
+    context: Array, contexts: int, adjusted: Array, kept: Array, lower: Array, discount: Array
 ) -> tuple[Array, Array]:
-    contexts = context.max() + 1 if len(context) else 0
     sums = np.zeros((contexts, 2))  # Of a, and of D(a), in one line of the cache.
     probability = np.empty(len(adjusted))
     for row, count in enumerate(adjusted):

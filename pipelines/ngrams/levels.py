@@ -71,7 +71,8 @@ def levels_of(records: Records, partition: Partition) -> Iterator[Level]:
     first, last = (_words_of(strings, column, bits, top) for column in (0, -1))
     # Each record begins as a context of its own, which the first step merges with its equals.
     context, firsts, common = _shorten(common_fields(strings, bits), top - 1)
-    word, context, raw = _by_word(field(strings, top - 1, bits), context, records.counts)
+    word = field(strings, top - 1, bits)
+    word, context, raw = _by_word(word, int(word.max()), context, records.counts)
     adjusted = raw
     for order in range(top, 0, -1):
         strings = take_strings(strings, firsts)
@@ -114,9 +115,11 @@ def _shorten(common: Array, length: int) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _by_word(word: Array, context: Array, count: Array) -> tuple[Array, Array, Array]:
+def _by_word(
+    word: Array, last_word: int, context: Array, count: Array
+) -> tuple[Array, Array, Array]:
     """A counting sort, which keeps the order of the contexts within each word."""
-    cursors = np.zeros(word.max() + 2, np.uint32)
+    cursors = np.zeros(last_word + 2, np.uint32)
     for each in word:
         cursors[np.uint32(each + 1)] += 1
     for each in range(1, len(cursors)):

@@ -104,9 +104,11 @@ def _divide(strings: Array, counts: Array, borders: Array) -> tuple[Array, Array
         else:
             sizes[part] += 1
     bounds = np.zeros(len(sizes) + 1, np.int64)
-    bounds[1:] = np.cumsum(sizes + (border_counts > 0))
+    cursors = np.empty(len(sizes), np.int64)
+    for part in range(len(sizes)):  # A part's border comes before its other records.
+        cursors[part] = bounds[part] + (border_counts[part] > 0)
+        bounds[part + 1] = cursors[part] + sizes[part]
 
-    cursors = bounds[1:] - sizes  # A part's border comes before its other records.
     places = np.empty(len(parts), np.uint32)
     for column, part in enumerate(parts):
         places[column] = bounds[part] if is_border[column] else cursors[part]
