@@ -11,7 +11,7 @@ from gramloom.schemas.errors import SettingsError
 
 _FLAG = re.compile(r"--?[A-Za-z]")
 _BEAM_NAME = re.compile(r"--[a-z][a-z0-9_]*")
-_TAKE_BEAM_OPTIONS = ("run", "prepare", "filter")
+TAKE_BEAM_OPTIONS = ("run", "prepare", "filter")
 _CLOSE, _VERY_CLOSE = 0.78, 0.85  # Beam has options that are rather like ours.
 
 
@@ -29,7 +29,7 @@ def refuse_unknown(app: App, arguments: Sequence[str]) -> None:
             is_value = False
         elif (flag := known.get(name.replace("_", "-"))) is not None:
             is_value = not equals and not flag.is_flag()
-        elif command not in _TAKE_BEAM_OPTIONS:
+        elif command not in TAKE_BEAM_OPTIONS:
             raise _unknown(command, name, ours, _CLOSE)
         elif difflib.get_close_matches(name, ours, 1, _VERY_CLOSE):
             raise _unknown(command, name, ours, _VERY_CLOSE)
@@ -57,5 +57,5 @@ def _require_beam_switch(command: str, name: str, ours: list[str]) -> None:
 def _unknown(command: str, name: str, ours: list[str], cutoff: float) -> SettingsError:
     if close := difflib.get_close_matches(name, ours, 1, cutoff):
         return SettingsError(f"there is no option {name}; did you mean {close[0]}?")
-    hint = "; write a Beam option as --name=value" if command in _TAKE_BEAM_OPTIONS else ""
+    hint = "; write a Beam option as --name=value" if command in TAKE_BEAM_OPTIONS else ""
     return SettingsError(f"`{command}` has no option {name}{hint}")

@@ -9,7 +9,17 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from gramloom.cli import build, filtering, flags, items, language, query, schedule, terminal
+from gramloom.cli import (
+    build,
+    filtering,
+    flags,
+    items,
+    language,
+    query,
+    schedule,
+    startup,
+    terminal,
+)
 from gramloom.schemas.errors import GramloomError, SettingsError, system_errors
 from gramloom.schemas.redaction import hide_credentials
 from gramloom.schemas.settings import RunSettings
@@ -36,24 +46,22 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
     terminal.open_streams()
     terminal.log_to_standard_error()
-    # Importing Beam and Numba makes a million objects that live to the end. Searching them for
-    # garbage, on the way up and again on the way down, would add a fifth to a small job.
-    gc.set_threshold(200_000)
+    startup.collect_garbage_rarely()
     try:
-        code = execute(sys.argv[1:])
+        code = execute(sys.argv[1:], owns_process=True)
     finally:
         terminal.flush_streams()
-    gc.freeze()
+    gc.freeze()  # Or Python would search all that was imported for garbage on its way out.
     sys.exit(code)
 
 
 @on_command_line()
-def execute(arguments: Sequence[str]) -> int:
+def execute(arguments: Sequence[str], *, owns_process: bool = False) -> int:
     """Runs one command line, and returns its exit code."""
     hide_credentials(*arguments)
     try:
         with system_errors():
-            _dispatch(arguments)
+            _dispatch(arguments, owns_process)
             sys.stdout.flush()
     except GramloomError as error:
         terminal.tell(f"error: {error}")
@@ -66,7 +74,7 @@ def execute(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _dispatch(arguments: Sequence[str]) -> None:
+def _dispatch(arguments: Sequence[str], owns_process: bool) -> None:
     flags.refuse_unknown(app, arguments)
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
@@ -74,6 +82,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
         if isinstance(error.__cause__, ValidationError):
             raise RunSettings.explain(error.__cause__) from None
         raise SettingsError(str(error)) from None
+    if owns_process and command in _COMMANDS:  # Not for --help.
+        startup.spare_imports(arguments)
     command(*bound.args, **bound.kwargs)
 
 

@@ -76,9 +76,18 @@ def batch_of(fields: pa.Table) -> Batch:
 
 def json_of(fields: pa.Table, row: int) -> bytes:
     """What is kept of a bad record that was not stored as text."""
-    return json.dumps(
-        fields[row : row + 1].to_pylist()[0], default=repr, ensure_ascii=False
-    ).encode()
+    record = {
+        name: python_value(fields[index][row]) for index, name in enumerate(fields.column_names)
+    }
+    return json.dumps(record, default=repr, ensure_ascii=False).encode()
+
+
+def python_value(value: pa.Scalar) -> object:
+    """Python's own times end at microseconds and at the year 9999. Any other comes as text."""
+    try:
+        return value.as_py()
+    except (ValueError, OverflowError):
+        return pa.repeat(value, 1).to_string(skip_new_lines=True)[1:-1]
 
 
 def as_whole_number(value: object) -> object:

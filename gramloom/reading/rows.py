@@ -23,6 +23,7 @@ from gramloom.reading.columns import (
     is_bytes,
     is_list,
     json_of,
+    python_value,
 )
 from gramloom.reading.fields import value_in
 from gramloom.schemas.errors import InputError
@@ -96,7 +97,7 @@ def with_columns(
             faulty &= to_numpy(values.is_valid())
         unsound |= faulty
         rows = np.flatnonzero(faulty)
-        for row, value in zip(rows.tolist(), values.take(rows).to_pylist(), strict=True):
+        for row, value in zip(rows.tolist(), map(python_value, values.take(rows)), strict=True):
             found = (
                 "missing or empty"
                 if value is None

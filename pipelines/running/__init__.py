@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gramloom import imports
+
 
 @contextmanager
 def root_logger_left_alone() -> Iterator[None]:
@@ -17,4 +19,4 @@ def root_logger_left_alone() -> Iterator[None]:
 
 
 with root_logger_left_alone():
-    import apache_beam  # noqa: F401
+    imports.load("apache_beam")

@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import gramloom
@@ -108,6 +110,21 @@ def test_commands_load_only_what_they_need(piped_training, trained):
     query = run_and_list_modules("similar", trained, "t0w0")
     assert not query.modules & {"apache_beam", "numba", "torch"}
     assert not piped_training.modules & {"apache_beam", "torch"}
+
+
+def test_a_local_prepare_loads_no_client_of_beams_and_no_pandas(tmp_path):
+    # Without pandas, Arrow has no Python value for this time, which is in a bad record.
+    texts = [*zipf(50).splitlines(), None]
+    rows = {"text": texts, "at": pa.array(range(1, len(texts) + 1), pa.timestamp("ns"))}
+    pq.write_table(pa.table(rows), tmp_path / "in.parquet")
+    flags = "--text-field=text", "--id-field=at", "--max-bad-records=1", "--min-count=1"
+    result = run_and_list_modules(
+        "prepare", tmp_path / "in.parquet", *flags, "--out", tmp_path / "out"
+    )
+    assert "apache_beam" in result.modules
+    assert not result.modules & {"boto3", "google.cloud.storage", "pandas", "pymongo"}
+    (record,) = pq.read_table(tmp_path / "out/rejected")["record"].to_pylist()
+    assert json.loads(record) == {"text": None, "at": "1970-01-01 00:00:00.000000051"}
 
 
 def test_the_api_opens_no_socket_and_leaves_the_callers_logging_alone(write, tmp_path):
