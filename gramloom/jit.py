@@ -49,9 +49,9 @@ def _warn_of_no_cache() -> None:
     )
 
 
-def step(function: F) -> F:
+def step(function: F, **more: Any) -> F:
     """Called from a kernel, and inlined into it. A step allocates nothing."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False} | more
     return cast(F, numba.njit(function, forceinline=True, error_model="numpy", **options))
 
 

@@ -1,12 +1,14 @@
 """Each query's best targets by inner product, in batches and in bounded memory.
 
-A small search is exact. A large one probes the cells of an inverted file: as many as it takes for a
-sample of the queries to find nearly all their exact answers. Scores are exact either way.
+A small search is exact, and skips what targets it can by their bounds. A large one probes the
+cells of an inverted file: as many as it takes for a sample of the queries to find nearly all their
+exact answers. Scores are exact either way.
 """
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,15 +20,20 @@ from gramloom.threads import map_ahead
 from gramloom.vectors.nearest import nearest, with_column
 
 if TYPE_CHECKING:
+    from gramloom.items.bounds import Bounds
     from gramloom.items.cells import Cells
 
 log = logging.getLogger(__name__)
 
 _MOST_EXACT_PAIRS = 10**10  # About 20 s of one core, at dimension 64.
+# Bounds repay their making only in a search of some size, and if they spare most targets.
+_FEWEST_BOUNDED_PAIRS, _MOST_SHARE_SCORED = 10**8, 0.15
+_LONGEST_BOUNDED_LIST = 256  # Answers are put in their places one by one.
+_BOUNDED_AT_A_TIME = 2048
 _ANSWERS_AT_A_TIME = 1 << 18
 _PROBES_AT_A_TIME = 1 << 21
 _RECALL = 0.97  # The manual promises 95%. The rest is for the sample's error.
-_SAMPLE = 500
+_SAMPLE, _TRIAL = 500, 64
 _FIRST_BAND = 4096
 
 
@@ -71,12 +78,13 @@ class _Search:
     top: int
 
     def exactly(self) -> Iterator[Best]:
-        for batch in _batches(range(len(self.queries)), _ANSWERS_AT_A_TIME // max(self.top, 1)):
-            yield Best(int(batch[0]), *self._exact(batch))
+        queries, size = range(len(self.queries)), _ANSWERS_AT_A_TIME // max(self.top, 1)
+        if bounds := self._useful_bounds():
+            batches = _batches(queries, min(size, _BOUNDED_AT_A_TIME))
+            return _on_every_core(partial(self._bounded, bounds), batches)
+        return (Best(int(batch[0]), *self._exact(batch)) for batch in _batches(queries, size))
 
     def through_cells(self) -> Iterator[Best]:
-        from threadpoolctl import threadpool_limits
-
         from gramloom.items.cells import Cells  # Faiss is slow to import, and seldom needed.
 
         cells = Cells(self.targets)
@@ -84,8 +92,24 @@ class _Search:
             probes = self._enough_probes(cells, band)
             log.debug("queries from %d probe %d of %d cells", band.start, probes, cells.count)
             size = min(_PROBES_AT_A_TIME // probes, _ANSWERS_AT_A_TIME // self.top)
-            with threadpool_limits(1, "blas"):  # Each core has a batch of its own.
-                yield from map_ahead(partial(self._probe, cells, probes), _batches(band, size))
+            yield from _on_every_core(partial(self._probe, cells, probes), _batches(band, size))
+
+    def _useful_bounds(self) -> "Bounds | None":
+        if len(self.queries) * len(self.targets) < _FEWEST_BOUNDED_PAIRS:
+            return None
+        if self.top > _LONGEST_BOUNDED_LIST:
+            return None
+        from gramloom.items.bounds import Bounds  # Numba is slow to import.
+
+        sample = np.random.default_rng(0).permutation(len(self.queries))[:_SAMPLE]
+        with _one_blas_thread():
+            bounds, tried = Bounds(self.targets, self._asked(sample)), sample[:_TRIAL]
+            scored = bounds.search(self._asked(tried), self.excluded[tried], self.top)[2]
+        return bounds if scored <= _MOST_SHARE_SCORED * len(tried) * len(self.targets) else None
+
+    def _bounded(self, bounds: "Bounds", batch: Array) -> Best:
+        rows, scores, _ = bounds.search(self._asked(batch), self.excluded[batch], self.top)
+        return Best(int(batch[0]), rows, scores)
 
     def _enough_probes(self, cells: "Cells", band: range) -> int:
         sample = np.random.default_rng(0).permutation(band)[:_SAMPLE]
@@ -117,6 +141,18 @@ class _Search:
         queries: Array = self.queries[batch]
         has_bias = self.targets.shape[1] > queries.shape[1]
         return with_column(queries, 1) if has_bias else queries
+
+
+def _one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS's own threads gain nothing on small products, and spin while they wait for more."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")  # type: ignore[no-any-return]
+
+
+def _on_every_core(search: Callable[[Array], Best], batches: Iterable[Array]) -> Iterator[Best]:
+    with _one_blas_thread():
+        yield from map_ahead(search, batches)
 
 
 def _bands(count: int) -> Iterator[range]:

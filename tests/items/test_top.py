@@ -42,6 +42,26 @@ def test_small_searches_are_exact(targets, biased, monkeypatch):
     assert np.array_equal(scores, wanted[1])
 
 
+@pytest.mark.parametrize("fading", [True, False])
+def test_bounds_skip_targets_and_lose_no_answer(fading, monkeypatch):
+    """They are used only if a few directions decide most of a score. Many targets are the same."""
+    monkeypatch.setattr(searching, "_FEWEST_BOUNDED_PAIRS", 0)
+    monkeypatch.setattr(searching, "_BOUNDED_AT_A_TIME", 600)
+    exact, calls = searching.nearest, []
+    monkeypatch.setattr(searching, "nearest", lambda *given: calls.append(1) or exact(*given))
+    random = np.random.default_rng(0)
+    scale = np.where(np.arange(64) % 8, 1, 9 if fading else 1)
+    queries, rows = ((random.integers(-2, 3, (n, 64)) * scale).astype("f4") for n in (700, 3001))
+    queries[5], rows[2000:2500] = 0, rows[:500]
+    own, bias = random.integers(-1, 3001, 700), random.integers(-903, -900, 3001).astype("f4")
+    bias[::7] = -np.inf
+    found, scores = collected(queries, rows, 7, bias=bias, own=own)
+    wanted = by_sorting(queries, rows, 7, bias, own)
+    assert np.array_equal(found, wanted[0])
+    assert np.array_equal(scores, wanted[1])
+    assert bool(calls) != fading
+
+
 def test_no_target_may_be_found():
     rows = np.ones((3, 2), "f4")
     found, scores = collected(rows, rows, 2, bias=np.full(3, -np.inf))
