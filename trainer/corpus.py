@@ -61,11 +61,14 @@ class TrainingCorpus:
 
     def sequences(self, block: Block) -> Sequences:
         if (found := self._decoded.get(block)) is None:
-            shard = self._sequences[block.shard]
-            found = Sequences.of(read_block(self.dataset.location, shard, block.group, None))
+            found = self._decode(block)
             if self._fits_in_memory:
                 self._decoded[block] = found
         return found
+
+    def _decode(self, block: Block) -> Sequences:
+        shard = self._sequences[block.shard]
+        return Sequences.of(read_block(self.dataset.location, shard, block.group, None))
 
     def triples(self, block: Block, epoch: int, *, noise: int = 1) -> Triples:
         """Stored or drawn, they are the same. No draw is ever used twice: that costs quality."""

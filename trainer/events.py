@@ -9,6 +9,7 @@ vectors catch up, its counts are taken again, and its ranker learns from both ha
 
 import logging
 import math
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -79,8 +80,8 @@ class SomeGroups(TrainingCorpus):
     def is_stored(self, epoch: int) -> bool:
         return False  # Stored triples were drawn by the counts of all the groups.
 
-    def sequences(self, block: Block) -> Sequences:
-        found = super().sequences(block)
+    def _decode(self, block: Block) -> Sequences:
+        found = super()._decode(block)
         return found.filter(self._chosen[found.document])
 
 
@@ -153,10 +154,12 @@ class EventTraining:
         if learner.features:
             has_vector = has_vector | learner.features.share_a_feature_with(has_vector)
         pairs = groups.take(np.flatnonzero(is_held_out)).keeping(has_vector).pairs()
+        together = together.remembering(np.unique(pairs.item[pairs.item >= 0]))
         is_newer = pairs.group >= is_held_out.sum() // 2
-        judged = fitted(together, pairs.filter(~is_newer), settings.seed)
-        self.evidence = judge(judged, pairs.filter(is_newer))
-        self._ranker = fitted(together, pairs, settings.seed).ranker
+        fit_to = partial(fitted, together, seed=settings.seed)
+        fits = map_ahead(fit_to, [pairs.filter(~is_newer), pairs], settings.threads)
+        self.evidence = judge(next(fits), pairs.filter(is_newer))
+        self._ranker = next(fits).ranker
 
     def _catch_up(self, learner: EmbeddingLearner, checkpoints: Checkpoints) -> None:
         corpus, settings, is_held_out = self._corpus, self._settings, self._is_held_out

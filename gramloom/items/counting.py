@@ -10,6 +10,7 @@ import numpy as np
 from gramloom.arrays import Array, Ragged, offsets_of
 from gramloom.items.counts import BY_COUNT, Partners, Popularity
 from gramloom.items.groups import Groups
+from gramloom.items.steps import offer
 from gramloom.jit import kernel, step
 
 _REACH = 5
@@ -34,10 +35,11 @@ class Counter:
     def __init__(self, groups: Groups, items: int, *, baskets: bool) -> None:
         values, sizes = groups.items.values, np.diff(groups.items.offsets)
         group = groups.group_of_each_event()
+        slots = np.add(values, 1, dtype=np.intp)  # Slot 0 is for unknown items.
         share = np.minimum(1, _MOST_EVENTS_OF_A_GROUP / sizes)
 
         def total(by_group: Array) -> Array:
-            sums = np.bincount(values + 1, (share * by_group)[group], items + 1)
+            sums = np.bincount(slots, (share * by_group)[group], items + 1)
             return sums[1:].astype(np.float32)
 
         count = total(np.ones(len(sizes)))
@@ -45,8 +47,8 @@ class Counter:
         log_size = total(np.log(sizes)) / np.where(count > 0, count, 1)
         self.popularity = Popularity(count, np.stack(recent, axis=1), log_size)
 
-        starts = offsets_of(np.bincount(values + 1, minlength=items + 1))[1:]
-        events = Ragged(starts, values.argsort(kind="stable"))
+        starts = offsets_of(np.bincount(slots, minlength=items + 1)[1:])
+        events = Ragged(starts, _events_by_item(values, starts))
         recency, tie_breaker = (
             _recency(len(sizes), _PAIR_HALF_LIFE),
             1 + 1e-7 * np.log1p(count, dtype=float),
@@ -65,6 +67,17 @@ def _recency(groups: int, half_life: float) -> Array:
 
 
 @kernel
+def _events_by_item(items: Array, starts: Array) -> Array:
+    """A counting sort, which is several times as fast as NumPy's stable one."""
+    positions, ends = np.empty(starts[-1], np.int64), starts.copy()
+    for position, item in enumerate(items):
+        if item >= 0:
+            positions[ends[item]] = position
+            ends[item] += 1
+    return positions
+
+
+@kernel
 def _fill_partners(log: _Log, items: Array, partners: Array, measures: Array) -> None:
     size = len(log.tie_breaker)
     sums, met = np.zeros((size, 4)), np.empty(size, np.int32)
@@ -77,7 +90,7 @@ def _fill_partners(log: _Log, items: Array, partners: Array, measures: Array) ->
         for column in range(4):
             totals[column] = 1e-30
         for partner in met[:count]:
-            _offer(chosen, keys, 0, BY_COUNT, partner, sums[partner, 0] * log.tie_breaker[partner])
+            offer(chosen, keys, 0, BY_COUNT, partner, sums[partner, 0] * log.tie_breaker[partner])
             for column in range(4):
                 totals[column] += sums[partner, column]
         _move_sums(chosen[:BY_COUNT], sums, measures[row, :BY_COUNT])
@@ -85,7 +98,7 @@ def _fill_partners(log: _Log, items: Array, partners: Array, measures: Array) ->
             shares = 0.0
             for column in range(4):
                 shares += sums[partner, column] / totals[column]
-            _offer(chosen, keys, BY_COUNT, len(keys), partner, shares * log.tie_breaker[partner])
+            offer(chosen, keys, BY_COUNT, len(keys), partner, shares * log.tie_breaker[partner])
         _move_sums(chosen[BY_COUNT:], sums, measures[row, BY_COUNT:])
         for partner in met[:count]:
             for column in range(4):
@@ -118,18 +131,6 @@ def _add_pairs(log: _Log, item: int, sums: Array, met: Array) -> int:
             sums[partner, 2] += amount * recency
             sums[partner, 3] += weight * recency
     return count
-
-
-@step
-def _offer(chosen: Array, keys: Array, start: int, stop: int, partner: int, key: float) -> None:
-    """`chosen[start:stop]` holds those with the greatest keys so far, in falling order."""
-    at = stop - 1
-    if key <= keys[at]:
-        return
-    while at > start and keys[at - 1] < key:
-        chosen[at], keys[at] = chosen[at - 1], keys[at - 1]
-        at -= 1
-    chosen[at], keys[at] = partner, key
 
 
 @step

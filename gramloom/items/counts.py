@@ -9,6 +9,7 @@ A pair of items is counted in two ways, and each again with older groups countin
 `count` is the usual baseline. An item's weights add up to about its number of events.
 """
 
+import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -80,6 +81,7 @@ def stored_partners(model: Model, shards_kept: int | None) -> PartnersOf:
     shards = model.shards(COOCCURRENCES)
     starts = offsets_of(np.array([shard.rows for shard in shards]))
     read = lru_cache(shards_kept)(partial(read_shard, model.location))
+    reading = threading.Lock()
     if shards_kept is None:
         for shard in shards:
             read(shard)
@@ -88,7 +90,9 @@ def stored_partners(model: Model, shards_kept: int | None) -> PartnersOf:
         found, numbers = Partners.none(len(items)), starts.searchsorted(items, "right") - 1
         for number in np.unique(numbers):
             here = numbers == number
-            part = Partners.of(read(shards[number]).take(items[here] - starts[number]))
+            with reading:  # Or two threads would each decode the same shard.
+                rows = read(shards[number])
+            part = Partners.of(rows.take(items[here] - starts[number]))
             found.items[here], found.measures[here] = part
         return found
 

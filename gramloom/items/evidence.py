@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 
 from gramloom.arrays import Array, contiguous, to_numpy
 from gramloom.items.association import association
-from gramloom.items.counts import BY_COUNT
+from gramloom.items.counts import BY_COUNT, PARTNERS
 from gramloom.items.groups import Groups, Pairs
 from gramloom.items.ranker import Ranker
-from gramloom.items.together import SIGNALS, Together
+from gramloom.items.together import PROPOSED, SIGNALS, Together
 from gramloom.schemas.errors import InputError
 from gramloom.schemas.evidence import Evidence, Quality
 from gramloom.schemas.tables import EMBEDDINGS, FIRST_WORD, VOCABULARY
@@ -28,10 +28,7 @@ def fitted(together: Together, pairs: Pairs, seed: int) -> Together:
     items = np.sort(random.permutation(items)[:_MOST_ITEMS_TO_FIT])
     if not len(items):
         return replace(together, ranker=Ranker.plain(SIGNALS))
-    parts = list(together.candidates(items))
-    found = np.concatenate([part.found for part in parts])
-    signals = np.concatenate([part.signals for part in parts])
-    del parts
+    found, signals = _all_candidates(together, items)
     used = np.isin(pairs.item, items)
     rows = items.searchsorted(pairs.item[used])
     pair, candidate = np.nonzero((found[rows] == pairs.next[used, None]) & (found[rows] >= 0))
@@ -84,6 +81,17 @@ def judge_dataset(model: Model, dataset: Dataset, documents: Array | None = None
     if (evidence := judge(Together.of(model), groups.pairs())) is None:
         raise InputError("no group of these events has two different items, so there is no test")
     return evidence
+
+
+def _all_candidates(together: Together, items: Array) -> tuple[Array, Array]:
+    """The candidates of `items`, which rise, and their signals."""
+    found = np.full((len(items), PARTNERS + PROPOSED), -1, np.int32)
+    signals = np.zeros((*found.shape, SIGNALS), np.float32)
+    for part in together.candidates(items):
+        first = items.searchsorted(part.items[0])
+        place = np.s_[first : first + len(part.items), : part.found.shape[1]]
+        found[place], signals[place] = part.found, part.signals
+    return found, signals
 
 
 def _ranks(lists: Array, right: Array) -> Array:

@@ -49,14 +49,16 @@ class Ranker:
         draws = random.choice(len(pairs), (steps, min(_BATCH, len(pairs))), p=pairs / pairs.sum())
         sample = signals[draws[:16].ravel()][present[draws[:16].ravel()]]
         mean, spread = sample.mean(axis=0), sample.std(axis=0) + np.float32(0.1)
-        standard = (signals - mean) / spread
         start, wanted = np.where(present, signals[..., 0], -np.inf), hits / pairs[:, None]
 
         weights = random.normal(0, 0.1, (len(mean) + 2, _HIDDEN + 1)).astype(np.float32)
         weights[:, -1] = 0
         momentum, square = np.zeros_like(weights), np.zeros_like(weights)
         for number, batch in enumerate(draws, 1):
-            gradient = _gradient(weights, standard[batch], start[batch], wanted[batch])
+            standard = signals[batch]
+            standard -= mean
+            standard /= spread
+            gradient = _gradient(weights, standard, start[batch], wanted[batch])
             gradient += np.float32(2 * _PENALTY / pairs.sum()) * weights
             momentum += 0.1 * (gradient - momentum)
             square += 0.01 * (gradient**2 - square)

@@ -1,17 +1,19 @@
 """Which items come with an item, by a model of events: counts and vectors propose, a ranker decides."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from gramloom.arrays import Array
+from gramloom.arrays import Array, read_only
 from gramloom.items.counts import PARTNERS, PartnersOf, Popularity, stored_partners
 from gramloom.items.prediction import Prediction
 from gramloom.items.ranker import Ranker, log_total
+from gramloom.items.steps import dot
 from gramloom.items.top import Best
+from gramloom.jit import kernel
 from gramloom.schemas.tables import RANKER
 from gramloom.storage.folders import Model
 from gramloom.threads import map_ahead
@@ -38,6 +40,9 @@ class _Proposals(NamedTuple):
     measures: Array
     by_vectors: Array
 
+    def part(self, start: int, rows: Array | slice) -> "_Proposals":
+        return _Proposals(start, *(column[rows] for column in self[1:]))
+
 
 class Candidates(NamedTuple):
     """Of `items`: their partners, and then the proposals. -1 stands for none, or for a repeat."""
@@ -55,11 +60,19 @@ class Together:
     partners_of: PartnersOf
     ranker: Ranker
     threads: int | None = None
+    remembered: _Proposals | None = None
 
     @classmethod
     def of(cls, model: Model, shards_kept: int | None = 2) -> "Together":
         partners, ranker = stored_partners(model, shards_kept), Ranker(model.matrix(RANKER))
         return cls(Prediction.of(model), Popularity.of(model), partners, ranker)
+
+    def remembering(self, items: Array) -> "Together":
+        """One that answers only for these items, which rise, but with no more counting or searching."""
+        if not len(items):
+            return self
+        _, *columns = zip(*self._found_anew(items, PROPOSED), strict=True)
+        return replace(self, remembered=_Proposals(0, *map(np.concatenate, columns)))
 
     def best(self, items: Array, top: int) -> Iterator[Best]:
         """The likeliest next items after each of `items`, and their log probabilities."""
@@ -96,21 +109,32 @@ class Together:
 
     def _proposals(self, items: Array, top: int) -> Iterator[_Proposals]:
         step = max(1, _CANDIDATES_AT_A_TIME // (PARTNERS + top))
-        for batch in self.prediction.best(items, top, self._proposable):
+        if known := self.remembered:
+            rows = known.items.searchsorted(items)
+            for at in range(0, len(rows), step):
+                yield known.part(at, rows[at : at + step])
+            return
+        for batch in self._found_anew(items, top):
+            for at in range(0, len(batch.items), step):
+                yield batch.part(batch.start + at, slice(at, at + step))
+
+    def _found_anew(self, items: Array, top: int) -> Iterator[_Proposals]:
+        def with_partners(batch: Best) -> _Proposals:
             asked = items[batch.start : batch.start + len(batch.found)]
-            columns = asked, *self.partners_of(asked), batch.found
-            for at in range(0, len(asked), step):
-                yield _Proposals(batch.start + at, *(each[at : at + step] for each in columns))
+            return _Proposals(batch.start, asked, *self.partners_of(asked), batch.found)
+
+        batches = self.prediction.best(items, top, self._proposable)
+        return map_ahead(with_partners, batches, self.threads)
 
     def _describe(self, part: _Proposals) -> Candidates:
         _, items, partners, known, proposed = part
-        is_repeat = (proposed[:, :, None] == partners[:, None, :]).any(axis=2)
-        found = np.concatenate([partners, np.where(is_repeat, -1, proposed)], axis=1)
+        found = np.concatenate([partners, proposed], axis=1)
         measures = np.pad(known, ((0, 0), (0, proposed.shape[1]), (0, 0)))
         inputs, outputs, bias = self.prediction
-        own, theirs = self._by_item[items, None], self._by_item[found]
-        forward = (outputs[found] @ inputs[items, :, None])[..., 0]
-        products = inputs[found] @ np.stack([outputs[items], inputs[items]], axis=2)
+        _drop_repeats(found)
+        vectors = read_only(inputs), read_only(outputs)
+        forward, backward, between_inputs = _products(*vectors, items.astype(np.int64), found)
+        own, theirs = self._by_item[items, None], self._by_item.take(found, axis=0)
 
         scores = np.where(found >= 0, forward + bias[found], -np.inf).clip(-60, 60)
         total = np.log(np.exp(scores[:, : PARTNERS + PROPOSED]).sum(axis=1, keepdims=True))
@@ -123,8 +147,33 @@ class Together:
         signals = np.empty((*found.shape, SIGNALS), np.float32)
         signals[..., 0] = np.log(blend + 1e-12) + theirs[..., 2] / 2
         signals[..., 1:5] = np.log(measures + _MEASURE_FLOORS)
-        signals[..., 5], signals[..., 6] = forward, products[..., 0]
-        signals[..., 7] = products[..., 1] / (own[..., 5] * theirs[..., 5])  # The cosine.
+        signals[..., 5], signals[..., 6] = forward, backward
+        signals[..., 7] = between_inputs / (own[..., 5] * theirs[..., 5])  # The cosine.
         signals[..., 8:13], signals[..., 13:16] = theirs[..., :5], own[..., [0, 2, 4]]
         signals[..., 16], signals[..., 17] = total, scores.clip(min=-30) - total.clip(min=-30)
         return Candidates(items, found, signals, proposed)
+
+
+@kernel
+def _drop_repeats(found: Array) -> None:
+    """Puts -1 for each proposal that is a partner too."""
+    for candidates in found:
+        for place in range(PARTNERS, len(candidates)):
+            repeats = 0
+            for partner in range(PARTNERS):
+                repeats += candidates[partner] == candidates[place]
+            if repeats:
+                candidates[place] = -1
+
+
+@kernel
+def _products(inputs: Array, outputs: Array, items: Array, found: Array) -> Array:
+    """Of each item with its candidates: input · output, output · input, and input · input."""
+    products = np.zeros((3, *found.shape), np.float32)
+    for row, item in enumerate(items):
+        for place, other in enumerate(found[row]):
+            if other >= 0:
+                products[0, row, place] = dot(inputs[item], outputs[other])
+                products[1, row, place] = dot(outputs[item], inputs[other])
+                products[2, row, place] = dot(inputs[item], inputs[other])
+    return products
