@@ -34,6 +34,7 @@ class Measured:
     seconds: float
     megabytes: float
     output: str
+    cpu_seconds: float = 0
 
     def json(self) -> Any:
         return json.loads(self.output.splitlines()[-1])
@@ -50,8 +51,8 @@ def measure(*command: object) -> Measured:
         output.seek(0), errors.seek(0)
         if done.returncode:
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
-        seconds, megabytes = map(float, errors.read().split()[-2:])
-        return Measured(seconds, megabytes, output.read())
+        seconds, megabytes, cpu_seconds = map(float, errors.read().split()[-3:])
+        return Measured(seconds, megabytes, output.read(), cpu_seconds)
 
 
 def gramloom(*arguments: object, out: Path | None = None) -> Measured:
