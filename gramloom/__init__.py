@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "api.build": "prepare run train",
-    "api.query": "evaluate export infer infer_files info load plot report similar verify",
+    "api.query": "evaluate export infer infer_files plot report similar",
+    "api.warehouses": "load",
+    "api.folders": "info verify",
     "api.filtering": "filter",
     "api.items": "neighbours recommend",
     "api.language": "mix",
@@ -23,8 +25,9 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from gramloom.api.folders import info, verify
     from gramloom.api.items import recommend
-    from gramloom.api.query import evaluate, info, similar, verify
+    from gramloom.api.query import evaluate, similar
     from gramloom.api.typed import (
         export,
         infer,

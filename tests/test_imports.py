@@ -1,4 +1,5 @@
 import importlib
+import subprocess
 import sys
 
 import pytest
@@ -23,3 +24,19 @@ def test_a_library_gets_a_hidden_module_only_if_it_needs_it(write, monkeypatch, 
     finally:
         for name in ("library", "library.part", "extra"):
             sys.modules.pop(name, None)
+
+
+def test_light_commands_load_no_heavy_library(trained, write, tmp_path):
+    commands = [
+        ["info", trained],
+        ["similar", trained, "t0w0"],
+        ["evaluate", trained, write("t0w0 t0w1 9\nt0w0 t1w0 1\n", "pairs.txt")],
+        ["export", trained, "--format=word2vec", "--out", tmp_path / "vectors.txt"],
+    ]
+    code = f"""
+import sys
+from gramloom.cli.main import execute
+assert not any(map(execute, {[list(map(str, command)) for command in commands]}))
+print(*sys.modules)"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1]
+    assert not {"numba", "apache_beam", "torch", "faiss"} & set(loaded.split())

@@ -2,7 +2,3 @@
 
 Each imports its machinery when called, so that training never loads Beam and a query loads neither.
 """
-
-from gramloom.api.build import Run, prepare, prepare_into, run, train
-
-__all__ = ["Run", "prepare", "prepare_into", "run", "train"]

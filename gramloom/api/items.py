@@ -82,11 +82,6 @@ def recommend(model: PathLike, items: Iterable[Id], top: int = 10) -> list[Recom
 
 
 @system_errors()
-def is_model_of_events(model: PathLike) -> bool:
-    return not VectorFile.at(model) and open_model(model).manifest.dataset_settings.events
-
-
-@system_errors()
 def evaluate_events(
     model: PathLike, files: Sequence[PathLike], settings: EvaluateSettings
 ) -> Evidence:

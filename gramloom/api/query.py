@@ -8,39 +8,31 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gramloom.api.inputs import Paths, find_files
-from gramloom.api.items import evaluate_events, is_model_of_events
+from gramloom.formats.vector_files import VectorFile
 from gramloom.progress import shown_in_notebooks
 from gramloom.schemas.commands import (
     EvaluateSettings,
     ExportSettings,
     FileSettings,
     InferSettings,
-    LoadSettings,
     PlotSettings,
     ReportSettings,
     VectorFileSettings,
 )
-from gramloom.schemas.errors import InputError, SettingsError, system_errors
+from gramloom.schemas.errors import SettingsError, system_errors
 from gramloom.schemas.evidence import Evidence
-from gramloom.schemas.manifest import (
-    DatasetManifest,
-)
 from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.signatures import takes
 from gramloom.schemas.tables import INFERRED
-from gramloom.storage.folders import Folder, open_folders, open_model
+from gramloom.storage.folders import open_model
 from gramloom.storage.locations import Location, PathLike
-from gramloom.storage.replacement import RUN_PARTS, belong_together
 from gramloom.storage.snapshots import one_version
-from gramloom.storage.summary import summarize
-from gramloom.storage.verification import verify_folder
 from gramloom.text.texts import Text, as_texts
 from gramloom.vectors.embeddings import Embeddings, Neighbours
 from gramloom.vectors.evaluation import Evaluation
 from gramloom.vectors.evaluation import evaluate as evaluate_file
 from gramloom.vectors.ids import Id
 from gramloom.vectors.similar import answer_queries
-from gramloom.warehouses.load import Loaded, load_vectors
 
 _FOR_FILES = {*ReadSettings.model_fields, *FileSettings.model_fields}
 
@@ -136,17 +128,6 @@ def report(model: PathLike, out: PathLike, **settings: Any) -> None:
     report(open_model(model), Location.of(out), ReportSettings.parse(settings))
 
 
-@takes(LoadSettings)
-@system_errors()
-@one_version
-def load(model: PathLike, url: str, *, run_id: str | None = None, **settings: Any) -> Loaded:
-    """Replaces the rows of a warehouse's `table` with the model's vectors, in one transaction."""
-    opened = open_model(model)
-    run = opened.location.parent
-    named = run.name if (run / "run.json").exists() else opened.manifest.fingerprint()[:16]
-    return load_vectors(opened, url, run_id or named, LoadSettings.parse(settings))
-
-
 @takes(EvaluateSettings)
 @system_errors()
 def evaluate(
@@ -158,41 +139,15 @@ def evaluate(
     """
     chosen = EvaluateSettings.parse(settings)
     if not isinstance(model, Embeddings) and is_model_of_events(model):
+        from gramloom.api.items import evaluate_events
+
         return evaluate_events(model, [file], chosen)
     return evaluate_file(_embeddings(model, chosen), file, chosen)
 
 
 @system_errors()
-def info(path: PathLike) -> dict[str, dict[str, Any]]:
-    """The settings, totals and tables of what `path` holds, under `dataset`, `model` or both."""
-    return {folder.manifest.kind: summarize(folder) for folder in open_folders(path)}
-
-
-@system_errors()
-@one_version
-def verify(path: PathLike) -> dict[str, int]:
-    """Checks every shard, the n-gram index, and that a run's model is of its dataset.
-
-    Returns the number of shards, by `dataset` or `model`.
-    """
-    root, folders = Location.of(path), open_folders(path)
-    if folders[0].location != root:
-        for part in (folders[0].location.parent / name for name in RUN_PARTS):
-            if part.exists():
-                open_folders(part)  # So that an unfinished one fails.
-    checked = {folder.manifest.kind: verify_folder(folder) for folder in folders}
-    for folder in folders:
-        if isinstance(folder.manifest, DatasetManifest):
-            from gramloom.language.index_files import verify_index
-
-            if faults := verify_index(Folder(folder.location, folder.manifest)):
-                raise InputError("\n  ".join(faults))
-    if not belong_together([folder.manifest for folder in folders]):
-        raise InputError(
-            f"the model in {root} was not trained on the dataset beside it; "
-            "repeat `run` with --overwrite to train it again"
-        )
-    return checked
+def is_model_of_events(model: PathLike) -> bool:
+    return not VectorFile.at(model) and open_model(model).manifest.dataset_settings.events
 
 
 def _embeddings(model: PathLike | Embeddings, settings: VectorFileSettings) -> Embeddings:

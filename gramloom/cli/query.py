@@ -77,13 +77,15 @@ def evaluate(
         files: Lines of two words and a rating, or of four words. Or, for a model of events, files like
             those that it was made from, which are scored together.
     """
-    from gramloom.api.items import evaluate_events, is_model_of_events
+    from gramloom.api.query import is_model_of_events
     from gramloom.vectors.evaluation import evaluate as evaluate_file
 
     if not files:
         raise SettingsError("name at least one file of word pairs, analogies or events")
     settings = settings or EvaluateSettings()
     if is_model_of_events(model):
+        from gramloom.api.items import evaluate_events
+
         evidence = evaluate_events(model, files, settings)
         show(json, evidence.model_dump(), evidence.lines())
         return

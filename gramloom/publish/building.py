@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from gramloom import api
+from gramloom.api import build
 from gramloom.arrays import contiguous
 from gramloom.items.catalog import Catalog
 from gramloom.publish.job_file import JobFile, expand
@@ -54,7 +54,7 @@ def prepare(
     others = [path for path in others if not any(n.startswith(f"{path}/") for n in named)]
     # Events without a time are as recent as their place in the input says.
     by_day = dated.oldest_first() if settings.events else []
-    dataset = api.prepare_into(inputs, [*outputs, *others], settings, options, by_day)
+    dataset = build.prepare_into(inputs, [*outputs, *others], settings, options, by_day)
     if days:
         dated.window(dataset.manifest.inputs).write(run.window_file)
     else:
@@ -85,7 +85,7 @@ def train(
             log.warning("run %s has another dimension or other words, so this starts cold", earlier)
             start = None
     decided = {"warm_start": start, "overwrite": overwrite or not trained}
-    api.train(dataset, run.model, **_training(job) | decided)
+    build.train(dataset, run.model, **_training(job) | decided)
 
 
 def _training(job: JobFile) -> dict[str, Any]:

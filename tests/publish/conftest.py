@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 import gramloom
-from gramloom import api
+from gramloom.api import build
 from gramloom.storage.locations import Location
 from tests.corpora import topics
 
@@ -116,7 +116,7 @@ def datasets(tmp_path_factory):
 @pytest.fixture
 def shared_datasets(datasets, monkeypatch):
     """Beam takes most of a tiny night, so tests of the later stages prepare each text only once."""
-    prepare = api.prepare_into
+    prepare = build.prepare_into
 
     def copy(inputs, outputs, settings, options):
         made = datasets / dataset_name(inputs[0])
@@ -125,7 +125,7 @@ def shared_datasets(datasets, monkeypatch):
         shutil.rmtree(outputs[0], ignore_errors=True)
         shutil.copytree(made, outputs[0])
 
-    monkeypatch.setattr(api, "prepare_into", copy)
+    monkeypatch.setattr(build, "prepare_into", copy)
 
 
 @pytest.fixture
