@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numba import int64, void
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gramloom.arrays import Array, Ragged, contiguous, read_only, to_numpy
 from gramloom.jit import kernel, step
@@ -33,6 +34,22 @@ Part = tuple[Array, Array, Array]
 backoffs are empty."""
 
 
+class _Spelling(NamedTuple):
+    """The tokens' bytes. Nearly every token fits in a chunk, and is then found with one load."""
+
+    chunks: Array  # For each token, its first bytes, and last its size, or `_CHUNK` if it has more.
+    offsets: Array
+    letters: Array
+
+    @classmethod
+    def of(cls, tokens: pa.Array) -> "_Spelling":
+        offsets, letters = Ragged.of_strings(tokens)
+        letters = _padded(letters.tobytes())
+        chunks = sliding_window_view(letters, _CHUNK)[offsets[:-1]]
+        chunks[:, -1] = np.minimum(np.diff(offsets), _CHUNK)
+        return cls(chunks.ravel(), offsets, letters)
+
+
 def arpa_file(dataset: Dataset) -> Iterator[bytes | memoryview]:
     orders = range(1, dataset.manifest.settings.order + 1)
     sizes = [dataset.manifest.rows(tables.ngrams(order).name) for order in orders]
@@ -45,8 +62,7 @@ def arpa_text(
 ) -> Iterator[bytes | memoryview]:
     """`sizes` counts the n-grams of each order from 1, and `parts(order)` gives them."""
     _require_words(tokens)
-    offsets, letters = Ragged.of_strings(tokens)
-    spelling = Ragged(offsets, _padded(letters.tobytes()))
+    spelling = _Spelling.of(tokens)
     yield b"\\data\\\n"
     yield "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1)).encode()
     with Progress("export", sum(sizes), "n-grams") as progress:
@@ -91,7 +107,7 @@ def _in_slices(parts: Iterable[Part]) -> Iterator[Part]:
             yield words[lines], logs[lines], backoffs[lines]
 
 
-def _text(spelling: Ragged, part: Part) -> tuple[int, memoryview]:
+def _text(spelling: _Spelling, part: Part) -> tuple[int, memoryview]:
     words, logs, backoffs = part
     arrays = (read_only(np.ascontiguousarray(array)) for array in (words.T, logs, backoffs))
     return len(logs), _lines(spelling, _NUMBER_PARTS, *arrays).data
@@ -110,30 +126,43 @@ _NUMBER_PARTS = _padded(
 
 
 @kernel
-def _lines(spelling: Ragged, numbers: Array, words: Array, logs: Array, backoffs: Array) -> Array:
+def _lines(
+    spelling: _Spelling, numbers: Array, words: Array, logs: Array, backoffs: Array
+) -> Array:
     """Arrow's own number formatting and joining take several times as long as the disk does.
 
     Text is copied in whole chunks, and what a chunk has too much is written over by the next.
     """
-    offsets, letters = spelling
     size = len(logs) * 2 * (_LONGEST_NUMBER + 1) + words.size + _CHUNK
     for word in words.ravel():
-        size += offsets[np.uint32(word + 1)] - offsets[np.uint32(word)]
+        size += _size_of(spelling, np.uint32(word))
     text, end = np.empty(size, np.uint8), 0
     for line in range(len(logs)):
         end, gap = _put_number(text, end, logs[line], numbers), _TAB
         for position in range(len(words)):
-            word = words[position, line]
-            start, stop = offsets[np.uint32(word)], offsets[np.uint32(word + 1)]
             end, gap = _put(text, end, gap), _SPACE
-            _copy_chunk(text, end, letters, start)
-            for later in range(start + _CHUNK, stop, _CHUNK):
-                _copy_chunk(text, end + later - start, letters, later)
-            end += stop - start
+            end = _put_word(text, end, spelling, np.uint32(words[position, line]))
         if len(backoffs):
             end = _put_number(text, _put(text, end, _TAB), backoffs[line], numbers)
         end = _put(text, end, _NEWLINE)
     return text[:end]
+
+
+@step
+def _size_of(spelling: _Spelling, word: np.uint32) -> int:
+    size = int(np.int64(spelling.chunks[np.uint64(_CHUNK * (word + 1) - 1)]))
+    return size if size < _CHUNK else spelling.offsets[word + 1] - spelling.offsets[word]
+
+
+@step
+def _put_word(text: Array, end: int, spelling: _Spelling, word: np.uint32) -> int:
+    size = _size_of(spelling, word)
+    if size < _CHUNK:
+        _copy_chunk(text, end, spelling.chunks, _CHUNK * word)
+    else:
+        for done in range(0, size, _CHUNK):
+            _copy_chunk(text, end + done, spelling.letters, spelling.offsets[word] + done)
+    return end + size
 
 
 @step

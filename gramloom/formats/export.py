@@ -13,6 +13,7 @@ from gramloom.schemas.commands import ExportSettings
 from gramloom.schemas.errors import SettingsError
 from gramloom.storage.folders import open_dataset, open_model
 from gramloom.storage.locations import Location, PathLike, create_together
+from gramloom.threads import map_ahead
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 
@@ -29,8 +30,9 @@ def write_files(files: dict[Location, Pieces], *, overwrite: bool) -> None:
     with keeping_freed_memory(), create_together(list(files)) as streams:
         for pieces, raw, compression in zip(files.values(), streams, compressions, strict=True):
             with pa.output_stream(raw, compression) as stream:
-                for piece in pieces:
-                    stream.write(piece)
+                # On a thread of its own, since writing takes as long as making the pieces does.
+                for _ in map_ahead(stream.write, pieces, threads=1):
+                    pass
 
 
 def _compression(file: Location) -> str | None:

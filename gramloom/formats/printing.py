@@ -9,7 +9,7 @@ from gramloom.arrays import Ragged, contiguous
 from gramloom.storage.folders import Model, vector_table
 
 Pieces = Iterable[bytes | memoryview]
-"""The content of a file, in order."""
+"""The content of a file, in order. A piece must not change once it is given."""
 
 VALUES_AT_A_TIME = 1 << 19
 

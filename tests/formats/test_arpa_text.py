@@ -8,7 +8,7 @@ from gramloom.formats.arpa import arpa_text
 
 def test_numbers_and_words_are_written_as_python_would():
     random = np.random.default_rng(0)
-    tokens = ["é" * size + "x" for size in range(40)]
+    tokens = ["é" * (size // 2) + "x" * (size % 2) for size in range(1, 41)]
     edges = [0, -1e-9, 4e-7, -10, 10, -9.9999999, -99, -np.inf, 1e9]
     numbers = np.float32([*edges, *random.normal(size=991) * 10.0 ** random.integers(-6, 2, 991)])
     parts = {

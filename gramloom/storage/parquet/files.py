@@ -75,7 +75,7 @@ def _page(
         body = [_as_bytes(pa.compress(np.concatenate(body) if body[1:] else body[0], "snappy"))]
     stored = sum(map(len, body))
     # DataPageHeader: num_values, and the encodings of the values and of both kinds of level
-    contents = {1: count, 2: encoding, 3: _RLE, 4: _RLE}
+    contents: Struct = {1: count, 2: encoding, 3: _RLE, 4: _RLE}
     header = serialize({1: _DATA_PAGE, 2: size, 3: stored, 5: contents})
     described: Struct = {
         1: _TYPES[_leaf(field).type],

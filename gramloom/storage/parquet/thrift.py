@@ -1,6 +1,6 @@
 """Thrift's compact protocol, as far as Parquet's headers need it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 
@@ -8,7 +8,7 @@ class Long(int):
     """An `i64`. A plain `int` is an `i32` or an enum."""
 
 
-Struct: TypeAlias = Mapping[int, "Value"]
+Struct: TypeAlias = dict[int, "Value"]
 """Values by the number of their field. Numbers rise, by at most 15 at a time."""
 Value: TypeAlias = "int | str | Struct | Sequence[Value]"
 
@@ -30,7 +30,7 @@ def _put(out: bytearray, value: Value) -> None:
     elif isinstance(value, str):
         _put_varint(out, len(data := value.encode()))
         out += data
-    elif isinstance(value, Mapping):
+    elif isinstance(value, dict):
         last = 0
         for number, field in value.items():
             out.append((number - last) << 4 | _TYPES[type(field)])
