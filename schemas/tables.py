@@ -78,7 +78,7 @@ EMBEDDINGS = Table(
 )
 SUBWORDS = Table("weights/subwords", _schema(bucket=pa.int32(), row=pa.int32()))
 LABELS = Table("labels", pa.schema({"label": pa.string()}))
-"""Row for row with `embeddings`, as are the next two."""
+"""Row for row with `embeddings`, as are the next three."""
 POPULARITY = Table(
     "popularity",
     _schema(count=pa.float32(), recent_counts=VECTOR, log_group_size=pa.float32()),
@@ -89,6 +89,7 @@ COOCCURRENCES = Table(
     _schema(partners=IDS, count=VECTOR, weight=VECTOR, recent_count=VECTOR, recent_weight=VECTOR),
     packed=False,
 )
+FAMILIES = Table("families", _schema(family=pa.int32(), place=pa.int32()), packed=False)
 SEEN_GROUPS = Table("seen-groups", _schema(fingerprint=pa.int64()), packed=False)
 DOCUMENT_VECTORS = Table("documents", _schema(document_id=pa.string(), vector=VECTOR), packed=False)
 
@@ -109,7 +110,7 @@ def weights(name: str) -> Table:
     return Table(f"weights/{name}", _schema(vector=VECTOR), packed=False)
 
 
-RANKER = weights("ranker")
+RANKER, TWIN_RANKER = weights("ranker"), weights("twin-ranker")
 
 
 def word_columns(length: int) -> list[str]:

@@ -22,6 +22,7 @@ from gramloom.items.prediction import Prediction
 from gramloom.items.ranker import Ranker
 from gramloom.items.seen import sample_of_groups
 from gramloom.items.together import SIGNALS, Together
+from gramloom.items.twins import TWIN_SIGNALS, Families, Twins
 from gramloom.sampling.probabilities import sampling_tables
 from gramloom.sampling.triples import Sampler, Sequences
 from gramloom.schemas import tables
@@ -95,7 +96,8 @@ class EventTraining:
         held_out = np.bincount(corpus.held_out.tokens.values, minlength=corpus.rows)
         self._earlier_counts = corpus.counts - held_out[FIRST_WORD : corpus.rows]
         self._is_trained = self._earlier_counts >= self._drawing.min_count
-        self._ranker = Ranker.plain(SIGNALS)
+        self._ranker, self._twin_ranker = Ranker.plain(SIGNALS), Ranker.plain(TWIN_SIGNALS)
+        self._families: Families | None = None
         self.evidence: Evidence | None = None
         self.earlier = None  # What the learner starts on, unless the dataset holds nothing out.
         if self._is_held_out.any():
@@ -106,6 +108,7 @@ class EventTraining:
 
     def fit(self, learner: EmbeddingLearner, checkpoints: Checkpoints) -> list[Epoch]:
         corpus, settings = self._corpus, self._settings
+        self._families = learner.features.families if learner.features else None
         if self.earlier is None or not self._is_held_out.any():
             log.info(
                 "the log has too few groups of several items to hold any out, so there is no evidence"
@@ -118,7 +121,7 @@ class EventTraining:
         return epochs
 
     def write(self, root: Location, rows: int) -> list[Shard]:
-        """The counts of all the groups, for the `rows` of `embeddings`, and the ranker."""
+        """The counts of all the groups, for the `rows` of `embeddings`, and the rankers."""
         counter = Counter(self._groups, rows, baskets=self._drawing.baskets)
 
         def write_partners(number: int) -> Shard:
@@ -128,12 +131,17 @@ class EventTraining:
 
         ranker = tables.RANKER.of(vector_column(self._ranker.weights))
         numbers = range(-(-rows // _ITEMS_PER_SHARD))
-        return [
+        shards = [
             *map_ahead(write_partners, numbers, self._settings.threads),
             *write_table(root, tables.POPULARITY, counter.popularity.to_arrow()),
             *write_table(root, tables.RANKER, ranker),
             *write_table(root, tables.SEEN_GROUPS, sample_of_groups(self._corpus.dataset)),
         ]
+        if self._families:
+            ranker = tables.TWIN_RANKER.of(vector_column(self._twin_ranker.weights))
+            shards += write_table(root, tables.TWIN_RANKER, ranker)
+            shards += write_table(root, tables.FAMILIES, self._families.to_arrow())
+        return shards
 
     def _earlier_groups(self) -> Groups:
         is_earlier = ~self._is_held_out[self._groups.documents]
@@ -146,8 +154,9 @@ class EventTraining:
         counter = Counter(self._earlier_groups(), self._items, baskets=self._drawing.baskets)
         counts = np.where(self._is_trained, self._earlier_counts, 0)
         prediction = Prediction.of_weights(*learner.word_weights(), counts, settings, self._drawing)
+        twins = self._twins(counter.popularity.counts)
         together = Together(
-            prediction, counter.popularity, counter.partners, self._ranker, settings.threads
+            prediction, counter.popularity, counter.partners, self._ranker, settings.threads, twins
         )
 
         has_vector = self._is_trained
@@ -159,7 +168,17 @@ class EventTraining:
         fit_to = partial(fitted, together, seed=settings.seed)
         fits = map_ahead(fit_to, [pairs.filter(~is_newer), pairs], settings.threads)
         self.evidence = judge(next(fits), pairs.filter(is_newer))
-        self._ranker = next(fits).ranker
+        final = next(fits)
+        self._ranker = final.ranker
+        if final.twins:
+            self._twin_ranker = final.twins.ranker
+
+    def _twins(self, counts: Array) -> Twins | None:
+        """Among all the catalog's items: the dataset's alone would tell which are about to be sold."""
+        if not self._families:
+            return None
+        counts = np.pad(counts, (0, len(self._families.family) - len(counts)))
+        return Twins(self._families, counts, self._twin_ranker)
 
     def _catch_up(self, learner: EmbeddingLearner, checkpoints: Checkpoints) -> None:
         corpus, settings, is_held_out = self._corpus, self._settings, self._is_held_out

@@ -15,7 +15,8 @@ class FeatureBags:
     """Input rows past the items' own belong to features that several items have.
 
     `untrained` lists the id, token and count of each item that has no row of its own, but shares a
-    feature with one that has. Those that the dataset lacks get the ids after its last.
+    feature with one that has. Those that the dataset lacks get the ids after its last. `families`
+    goes by row of `embeddings`: the trained items, and then those.
     """
 
     def __init__(self, corpus: TrainingCorpus, catalog: Catalog) -> None:
@@ -37,6 +38,8 @@ class FeatureBags:
         is_learnt = np.isin(features, rows.features)
         learnt = np.diff(offsets_of(is_learnt)[offsets])
         self.untrained = others.filter(learnt > 0)
+        named = pa.chunked_array([*trained.chunks, *self.untrained["token"].chunks])
+        self.families = catalog.families_of(named)
         # As in a trained item's bag, with zeros for its own row and for features that none has.
         shares = np.repeat(1 / (np.diff(offsets) + 1), learnt).astype(np.float32)
         found = rows.rows[rows.features.searchsorted(features[is_learnt])].astype(np.int32)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from gramloom.arrays import Array, Ragged, contiguous, offsets_of, ranges, to_numpy
+from gramloom.items.twins import Families
 from gramloom.reading.inputs import find_inputs
 from gramloom.reading.reader import Reader
 from gramloom.schemas.errors import InputError, SettingsError
@@ -76,6 +77,14 @@ class Catalog:
         lengths = np.append(np.diff(self.features.offsets), 0)[rows]
         values = self.features.values[ranges(self.features.offsets[rows], lengths)]
         return Ragged(offsets_of(lengths), values)
+
+    def families_of(self, tokens: pa.Array | pa.ChunkedArray) -> Families:
+        offsets, features = self.features_of(tokens)
+        # A set of features is told by the sum of their random keys.
+        keys = np.random.default_rng(0).integers(1, 2**64, features.max(initial=0) + 1, np.uint64)
+        sums = np.diff(np.cumsum(np.append(np.uint64(0), keys[features]))[offsets])
+        columns = np.unique(sums, return_inverse=True)[1], self.rows_of(tokens).fill_null(-1)
+        return Families(*(np.where(np.diff(offsets) > 0, column, -1) for column in columns))
 
     def check_against(self, tokens: pa.Array | pa.ChunkedArray) -> None:
         """`tokens` are those that are trained."""

@@ -22,20 +22,14 @@ _MOST_ITEMS_TO_FIT = 40_000  # Their signals take 230 MB.
 
 
 def fitted(together: Together, pairs: Pairs, seed: int) -> Together:
-    """With a ranker that has learnt from `pairs`."""
-    random = np.random.default_rng(seed)
+    """With rankers that have learnt from `pairs`."""
     items = np.unique(pairs.item[pairs.item >= 0])
-    items = np.sort(random.permutation(items)[:_MOST_ITEMS_TO_FIT])
-    if not len(items):
-        return replace(together, ranker=Ranker.plain(SIGNALS))
-    found, signals = _all_candidates(together, items)
-    used = np.isin(pairs.item, items)
-    rows = items.searchsorted(pairs.item[used])
-    pair, candidate = np.nonzero((found[rows] == pairs.next[used, None]) & (found[rows] >= 0))
-    hits = np.zeros(found.shape, np.float32)
-    np.add.at(hits, (rows[pair], candidate), 1)
-    begun = np.bincount(rows)
-    return replace(together, ranker=Ranker.fit(signals, found >= 0, hits, begun, seed))
+    chosen = np.sort(np.random.default_rng(seed).permutation(items)[:_MOST_ITEMS_TO_FIT])
+    ranker = _ranker_for(chosen, *_all_candidates(together, chosen), pairs, seed)
+    if twins := together.twins:
+        new = items[twins.having_candidates(items)]
+        twins = replace(twins, ranker=_ranker_for(new, *twins.candidates(new), pairs, seed))
+    return replace(together, ranker=ranker, twins=twins)
 
 
 def judge(together: Together, pairs: Pairs) -> Evidence | None:
@@ -92,6 +86,16 @@ def _all_candidates(together: Together, items: Array) -> tuple[Array, Array]:
         place = np.s_[first : first + len(part.items), : part.found.shape[1]]
         found[place], signals[place] = part.found, part.signals
     return found, signals
+
+
+def _ranker_for(items: Array, found: Array, signals: Array, pairs: Pairs, seed: int) -> Ranker:
+    """It learns from the pairs that begin with one of `items`, which rise."""
+    used = np.isin(pairs.item, items)
+    rows = items.searchsorted(pairs.item[used])
+    pair, candidate = np.nonzero((found[rows] == pairs.next[used, None]) & (found[rows] >= 0))
+    hits = np.zeros(found.shape, np.float32)
+    np.add.at(hits, (rows[pair], candidate), 1)
+    return Ranker.fit(signals, found >= 0, hits, np.bincount(rows), seed)
 
 
 def _ranks(lists: Array, right: Array) -> Array:

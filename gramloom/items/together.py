@@ -13,6 +13,7 @@ from gramloom.items.prediction import Prediction
 from gramloom.items.ranker import Ranker, log_total
 from gramloom.items.steps import dot
 from gramloom.items.top import Best
+from gramloom.items.twins import Twins
 from gramloom.jit import kernel
 from gramloom.schemas.tables import RANKER
 from gramloom.storage.folders import Model
@@ -60,12 +61,15 @@ class Together:
     partners_of: PartnersOf
     ranker: Ranker
     threads: int | None = None
+    twins: Twins | None = None
     remembered: _Proposals | None = None
 
     @classmethod
     def of(cls, model: Model, shards_kept: int | None = 2) -> "Together":
         partners, ranker = stored_partners(model, shards_kept), Ranker(model.matrix(RANKER))
-        return cls(Prediction.of(model), Popularity.of(model), partners, ranker)
+        prediction, popularity = Prediction.of(model), Popularity.of(model)
+        twins = Twins.of(model, popularity.counts)
+        return cls(prediction, popularity, partners, ranker, twins=twins)
 
     def remembering(self, items: Array) -> "Together":
         """One that answers only for these items, which rise, but with no more counting or searching."""
@@ -90,14 +94,17 @@ class Together:
         """The best `top` of each item's candidates, ending in -1s, and their log probabilities."""
         logits = np.where(candidates.found >= 0, self.ranker.logits(candidates.signals), -np.inf)
         logits -= log_total(logits[:, : PARTNERS + PROPOSED])  # The same, whatever `top` is.
+        found = candidates.found
+        if self.twins:
+            found, logits = self.twins.added_to(candidates.items, found, logits)
         order = np.argsort(-logits, axis=1, kind="stable")[:, :top]
-        return np.take_along_axis(candidates.found, order, 1), np.take_along_axis(logits, order, 1)
+        return np.take_along_axis(found, order, 1), np.take_along_axis(logits, order, 1)
 
     @cached_property
     def _proposable(self) -> Array:
         counts = self.popularity.counts
         least = np.sort(counts)[-_FEWEST_PROPOSABLE:][0]
-        return counts >= min(least, _LEAST_COUNT)
+        return (counts >= min(least, _LEAST_COUNT)) & (counts > 0)
 
     @cached_property
     def _by_item(self) -> Array:
