@@ -15,7 +15,7 @@ from gramloom.schemas.tables import UNKNOWN
 from gramloom.storage.unaligned import load_bytes
 from gramloom.text.spans import Spans
 
-_KEY_BYTES = 15
+KEY_BYTES = 15
 _IN_STEP = 256  # Words that go through each step of a lookup together, so that their waits overlap.
 _FIRST_ODD, _SECOND_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 _HALF = np.uint64(32)
@@ -55,9 +55,9 @@ def _fill(data: Array, edges: Array, size: int) -> tuple[Array, Array]:
     keys, slots = np.empty((len(edges), 2), np.uint64), np.full(size, -1, np.int32)
     for token in range(len(edges)):
         keys[token, 0], keys[token, 1], hash_ = key_and_hash(data, edges[token, 0], edges[token, 1])
-        slot = _slot(hash_, slots)
+        slot = first_slot(hash_, slots)
         while slots[slot] >= 0:
-            slot = _next(slot, slots)
+            slot = next_slot(slot, slots)
         slots[slot] = token
     return keys, slots
 
@@ -80,13 +80,13 @@ def _find(
             word = np.uint64(first + item)
             low, high, hashes[word] = key_and_hash(data, edges[word, 0], edges[word, 1])
             wanted[item, 0], wanted[item, 1] = low, high
-            will_read(slots, _slot(hashes[word], slots))
+            will_read(slots, first_slot(hashes[word], slots))
         for item in range(count):
-            will_read(keys, slots[_slot(hashes[np.uint64(first + item)], slots)])
+            will_read(keys, slots[first_slot(hashes[np.uint64(first + item)], slots)])
         for item in range(count):
             word = np.uint64(first + item)
             slot, start, size = (
-                _slot(hashes[word], slots),
+                first_slot(hashes[word], slots),
                 edges[word, 0],
                 edges[word, 1] - edges[word, 0],
             )
@@ -95,12 +95,11 @@ def _find(
                 token = np.uint64(slots[slot])
                 is_alike = keys[token, 0] == wanted[item, 0] and keys[token, 1] == wanted[item, 1]
                 if is_alike and (
-                    size <= _KEY_BYTES
-                    or _is_token(offsets, letters, slots[slot], data, start, size)
+                    size <= KEY_BYTES or is_token(offsets, letters, slots[slot], data, start, size)
                 ):
                     ids[word] = token
                     break
-                slot = _next(slot, slots)
+                slot = next_slot(slot, slots)
     return ids, hashes
 
 
@@ -109,10 +108,10 @@ def key_and_hash(data: Array, start: int, stop: int) -> tuple[np.uint64, np.uint
     """The two halves of a word's key, and a hash of all of its bytes."""
     size = stop - start
     low = load_bytes(data, start, min(size, 8))
-    high = load_bytes(data, start + 8, min(max(size, 8), _KEY_BYTES) - 8)
+    high = load_bytes(data, start + 8, min(max(size, 8), KEY_BYTES) - 8)
     high |= np.uint64(min(size, 255)) << np.uint64(56)
     state = _absorb(low * _FIRST_ODD + np.uint64(size), high)
-    position = start + _KEY_BYTES
+    position = start + KEY_BYTES
     while position < stop:
         state = _absorb(state, load_bytes(data, position, min(stop - position, 8)))
         position += 8
@@ -126,17 +125,17 @@ def _absorb(state: np.uint64, block: np.uint64) -> np.uint64:
 
 
 @step
-def _slot(hash_: np.uint64, slots: Array) -> np.uint64:
+def first_slot(hash_: np.uint64, slots: Array) -> np.uint64:
     return (hash_ >> _HALF) & np.uint64(len(slots) - 1)
 
 
 @step
-def _next(slot: np.uint64, slots: Array) -> np.uint64:
+def next_slot(slot: np.uint64, slots: Array) -> np.uint64:
     return (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
 
 
 @step
-def _is_token(
+def is_token(
     offsets: Array, letters: Array, token: int, data: Array, start: int, size: int
 ) -> bool:
     first, same = offsets[token], 0
