@@ -118,10 +118,10 @@ def shared_datasets(datasets, monkeypatch):
     """Beam takes most of a tiny night, so tests of the later stages prepare each text only once."""
     prepare = build.prepare_into
 
-    def copy(inputs, outputs, settings, options):
+    def copy(inputs, outputs, *others):
         made = datasets / dataset_name(inputs[0])
         if not made.exists():
-            prepare(inputs, [Location.of(made)], settings, options)
+            prepare(inputs, [Location.of(made)], *others)
         shutil.rmtree(outputs[0], ignore_errors=True)
         shutil.copytree(made, outputs[0])
 
