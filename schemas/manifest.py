@@ -157,10 +157,25 @@ class Recipe(NamedTuple):
         ):
             found.insert(0, "its inputs changed")
         return found + [
-            f"it was made with --{name.replace('_', '-')} {self.settings.value(name)}, "
-            f"not {wanted.settings.value(name)}"
+            _made_otherwise(name, self.settings.value(name), wanted.settings.value(name))
             for name in self.settings.conflicts(wanted.settings)
         ]
+
+
+def _made_otherwise(name: str, made: object, wanted: object) -> str:
+    """A flag that was left out, or that takes no value, has no value to show."""
+    flag = f"--{name.replace('_', '-')}"
+    if made is None or made is False or made == []:
+        return f"it was made without {flag}"
+    if made is True:
+        return f"it was made with {flag}"
+    if wanted is None or wanted == []:
+        return f"it was made with {flag} {_as_typed(made)}"
+    return f"it was made with {flag} {_as_typed(made)}, not {_as_typed(wanted)}"
+
+
+def _as_typed(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 class Manifest(Record):

@@ -22,8 +22,8 @@ ROOT = Path(__file__).parents[2]
         ),
         ("made with --min-count 5, not 2", "made with min_count=5, not 2"),
         (
-            "made with --split-sentences False, not True",
-            "made with split_sentences=False, not True",
+            "made without --split-sentences",
+            "made without split_sentences=True",
         ),
         ("--encoding klingon: unknown", "encoding='klingon': unknown"),
         ("--sample 1e-05.", "sample=1e-05."),

@@ -8,6 +8,8 @@ import pytest
 import gramloom
 from gramloom import InputError, SettingsError
 from gramloom.schemas import manifest, recorded
+from gramloom.schemas.manifest import Recipe
+from gramloom.schemas.recorded import Recorded
 from gramloom.schemas.settings import PrepareSettings, RunSettings, TrainSettings
 from gramloom.storage.folders import open_model
 from tests.corpora import TINY
@@ -89,3 +91,18 @@ def test_a_checkpoint_resumes_with_the_defaults_that_it_began_with(trained, tmp_
     assert "resuming" in caplog.text
     assert model.manifest.settings.dim == 8
     assert gramloom.train(**command) == model
+
+
+@pytest.mark.parametrize(
+    ("made", "wanted", "message"),
+    [
+        ({}, {"keep_case": True}, "without --keep-case"),
+        ({"keep_case": True}, {}, "with --keep-case"),
+        ({}, {"text_field": "body"}, "without --text-field"),
+        ({"prune": [0, 1]}, {}, "with --prune 0,1"),
+        ({"sample": 0}, {"sample": 0.5}, "with --sample 0.0, not 0.5"),
+    ],
+)
+def test_a_changed_setting_is_told_as_it_would_be_typed(made, wanted, message):
+    old, new = (Recipe(Recorded.of(PrepareSettings(**each)), {}) for each in (made, wanted))
+    assert old.changes(new) == [f"it was made {message}"]

@@ -61,7 +61,7 @@ def test_a_folder_from_the_first_release_keeps_its_rules_and_stays_finished(writ
 
     before = snapshot(out)
     gramloom.prepare(corpus, out, **settings)
-    with pytest.raises(gramloom.SettingsError, match="made with keep_case"):
+    with pytest.raises(gramloom.SettingsError, match="made without keep_case"):
         gramloom.prepare(corpus, out, keep_case=True, **settings)
     write(DICTIONARY + "C#", "terms.txt")
     with pytest.raises(gramloom.SettingsError, match="user dict changed"):
