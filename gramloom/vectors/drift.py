@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramloom.arrays import Array
+from gramloom.storage.locations import PathLike
 from gramloom.vectors.embeddings import Embeddings
 from gramloom.vectors.nearest import unit_rows
 
@@ -34,11 +35,14 @@ def shared_rows(old: Embeddings, new: Embeddings) -> tuple[Array, Array]:
     return rows[rows >= 0], np.flatnonzero(rows >= 0)
 
 
-def drift(old: Embeddings, new: Embeddings, top: int = 20) -> Drift:
-    """Rare words always move more than common ones, so each is judged among words of its frequency.
+def drift(old: PathLike | Embeddings, new: PathLike | Embeddings, top: int = 20) -> Drift:
+    """The words that moved most between two aligned models, and the commonest new ones.
 
-    Its `surprise` is how many times as far it moved as all but the farthest tenth of them.
+    Rare words always move more than common ones, so each is judged among words of its frequency.
+    Its `surprise` is the distance that it moved, divided by the 90th percentile of theirs.
     """
+    old = old if isinstance(old, Embeddings) else Embeddings.load(old)
+    new = new if isinstance(new, Embeddings) else Embeddings.load(new)
     before, after = shared_rows(old, new)
     cosines, surprise = np.empty(len(after)), np.empty(len(after))
     for band in (

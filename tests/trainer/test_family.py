@@ -247,7 +247,7 @@ def test_a_warm_start_follows_tokens_and_stays_aligned(prepare, tmp_path):
     )
     assert warm.manifest.epochs[0].loss < cold.manifest.epochs[0].loss
     change = gramloom.drift(old, Embeddings.load(warm))
-    assert change.mean_cosine > 0.9 > gramloom.drift(old, Embeddings.load(cold)).mean_cosine
+    assert change.mean_cosine > 0.9 > gramloom.drift(old, cold).mean_cosine
     assert change.new_words == ["t0new"]
     assert nearest_share_topics(Embeddings.load(warm))
     with pytest.raises(gramloom.SettingsError, match="has dim=16, not 100"):
