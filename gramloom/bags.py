@@ -49,7 +49,7 @@ class FeatureRows(NamedTuple):
 def make_bags(features: Ragged) -> tuple[Bags, FeatureRows]:
     """`features` lists those of each word. Word `w` has row `w` for its own.
 
-    Features that belong to exactly the same words get the same gradients, for ever. So they share
+    Features that belong to exactly the same words get the same gradients throughout. So they share
     one row, with a larger share. Above all, what only one word has joins that word's own row. For
     character n-grams this halves the rows, and takes a tenth off the work.
     """

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator
 from pydantic.fields import FieldInfo
 
 from gramloom.schemas.settings import FilePath, Settings, listed
-from gramloom.schemas.settings.language import Paths
+from gramloom.schemas.settings.language import FilePaths
 from gramloom.schemas.settings.training import comma_separated
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -69,7 +69,7 @@ def _accepted_type(field: FieldInfo) -> Any:
         item = _plain(get_args(held)[0])
         several = Sequence[item] | str  # type: ignore[valid-type]
         return several | float if item is float else several
-    if get_args(Paths)[1] in field.metadata:
+    if get_args(FilePaths)[1] in field.metadata:
         return Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None
     return held
 

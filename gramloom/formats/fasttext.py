@@ -126,7 +126,9 @@ def read_fasttext(
     try:
         header = _Header(*_HEADER.unpack_from(data))
         if header.version > _VERSION:
-            raise ValueError(f"its format is version {header.version}, and the last known is 12")
+            raise ValueError(
+                f"its format is version {header.version}, and the last known is {_VERSION}"
+            )
         entries, position = _dictionary(data, header)
         is_quantized, *shape = _MATRIX.unpack_from(data, position)
         if is_quantized:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import xxhash
 
 from gramloom.arrays import Array
-from gramloom.formats.word2vec import layout_of, read_word2vec
+from gramloom.formats.word2vec import read_word2vec, shape_of
 from gramloom.reading.archives import Member, is_packed_name, open_members
 from gramloom.schemas.errors import InputError
 from gramloom.storage.locations import Location, PathLike
@@ -80,7 +80,7 @@ class VectorFile:
                 if self.member not in ("", member.path):
                     continue
                 member, word_encoding = _ascii_compatible(member, encoding)
-                if member.start.startswith(_FASTTEXT_START) or layout_of(member.start):
+                if member.start.startswith(_FASTTEXT_START) or shape_of(member.start):
                     vector_paths.append(member.path)
                     found = found or self._read_member(member, word_encoding)
                 elif self.member or not member.path:
@@ -96,11 +96,11 @@ class VectorFile:
         return found
 
     def _read_member(self, member: Member, encoding: str) -> FileVectors:
-        shown, layout = f"{self.location}{member.path}", layout_of(member.start)
+        shown, shape = f"{self.location}{member.path}", shape_of(member.start)
         is_fasttext = member.start.startswith(_FASTTEXT_START)
         try:
-            if layout and not is_fasttext:
-                return _decoded(*read_word2vec(member.stream, layout), encoding, shown)
+            if shape and not is_fasttext:
+                return _decoded(*read_word2vec(member.stream, shape), encoding, shown)
             from gramloom.formats.fasttext import read_fasttext  # Only this format needs Numba.
 
             is_plain = self.location.is_local and self.location.read(0, 4) == _FASTTEXT_START

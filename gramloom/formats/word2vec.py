@@ -31,7 +31,7 @@ _PRINTABLE = re.compile(rb"[ -~\s]*")
 _LINES_FOR_THE_DIMENSION = 20
 
 
-class Layout(NamedTuple):
+class FileShape(NamedTuple):
     """What the start of a file says about the rest."""
 
     header_bytes: int
@@ -62,35 +62,35 @@ def word2vec_file(model: Model, documents: bool, *, binary: bool) -> Pieces:
     yield from map_ahead(records, named_vectors(model, documents))
 
 
-def layout_of(start: bytes) -> Layout | None:
+def shape_of(start: bytes) -> FileShape | None:
     """None if these are not the first bytes of a vector file."""
     skipped = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
     line_end = b"\r" if b"\r" in start and b"\n" not in start else b"\n"
     if header := _HEADER.match(start, skipped):
         promised, dim = map(int, header.groups())
         is_text = _is_text(start[header.end() :], dim)
-        return Layout(header.end(), promised, dim, line_end if is_text else None)
+        return FileShape(header.end(), promised, dim, line_end if is_text else None)
     # A word may be a number, or end in one, so no single line can be trusted for the dimension.
     rows = [line.split() for line in start[skipped:].splitlines()[:_LINES_FOR_THE_DIMENSION]]
     dims = [len(list(takewhile(_NUMBER.fullmatch, row[:0:-1]))) for row in rows if row]
     dim = statistics.mode(dims) if dims else 0
-    return Layout(skipped, None, dim, line_end) if dim else None
+    return FileShape(skipped, None, dim, line_end) if dim else None
 
 
-def read_word2vec(stream: io.BufferedReader, layout: Layout) -> tuple[list[bytes], Array]:
+def read_word2vec(stream: io.BufferedReader, shape: FileShape) -> tuple[list[bytes], Array]:
     """The words, undecoded, and their vectors. A `ValueError` says what is wrong with the file."""
-    stream.read(layout.header_bytes)
-    parts = _text_parts(stream, layout) if layout.line_end else _binary_parts(stream, layout.dim)
+    stream.read(shape.header_bytes)
+    parts = _text_parts(stream, shape) if shape.line_end else _binary_parts(stream, shape.dim)
     words: list[bytes] = []
     values = bytearray()  # It grows in place, where joining the parts would double the memory.
     for part_words, part_values in parts:
         words += part_words
         values += part_values
-    if layout.promised not in (None, len(words)):
+    if shape.promised not in (None, len(words)):
         raise ValueError(
-            f"its first line promises {layout.promised:,} words, but it has {len(words):,}"
+            f"its first line promises {shape.promised:,} words, but it has {len(words):,}"
         )
-    return words, np.frombuffer(values, "<f4").reshape(-1, layout.dim)
+    return words, np.frombuffer(values, "<f4").reshape(-1, shape.dim)
 
 
 def _is_text(records: bytes, dim: int) -> bool:
@@ -120,13 +120,13 @@ def _binary_parts(stream: io.BufferedReader, dim: int) -> Iterator[tuple[list[by
 
 
 def _text_parts(
-    stream: io.BufferedReader, layout: Layout
+    stream: io.BufferedReader, shape: FileShape
 ) -> Iterator[tuple[list[bytes], memoryview]]:
-    assert layout.line_end
-    parse = partial(_parse_lines, dim=layout.dim, line_end=layout.line_end)
-    first_line = 1 if layout.promised is None else 2
+    assert shape.line_end
+    parse = partial(_parse_lines, dim=shape.dim, line_end=shape.line_end)
+    first_line = 1 if shape.promised is None else 2
     try:
-        for line_count, words, values in map_ahead(parse, _whole_lines(stream, layout.line_end)):
+        for line_count, words, values in map_ahead(parse, _whole_lines(stream, shape.line_end)):
             first_line += line_count
             yield words, values.data
     except _BadLineError as error:

@@ -22,7 +22,7 @@ from gramloom.text.lexicon import Lexicon
 from gramloom.threads import map_ahead
 
 
-class Counts(NamedTuple):
+class IndexedCounts(NamedTuple):
     """The raw or the adjusted counts of one order. The unigrams' one context is row 0."""
 
     count: CheckedArray  # type: ignore[assignment]  # By the n-gram's row.
@@ -40,21 +40,21 @@ class DatasetIndex:
         self.fingerprint = dataset.manifest.fingerprint()
         parts = partial(_probabilities, dataset)
         self.index = open_arrays(Store.of_dataset(dataset), parts, Index.of, thorough=thorough)
-        self._counts: dict[tuple[int, bool], Counts] = {}
+        self._counts: dict[tuple[int, bool], IndexedCounts] = {}
 
-    def counts(self, order: int, *, adjusted: bool) -> Counts:
+    def counts(self, order: int, *, adjusted: bool) -> IndexedCounts:
         adjusted = adjusted and order < self.index.order  # At the top order they are the same.
         if (order, adjusted) not in self._counts:
             self._counts[order, adjusted] = self._open_counts(order, adjusted)
         return self._counts[order, adjusted]
 
     @system_errors()
-    def _open_counts(self, order: int, adjusted: bool) -> Counts:
+    def _open_counts(self, order: int, adjusted: bool) -> IndexedCounts:
         name = f"{order}-gram-{'adjusted-' if adjusted else ''}counts"
         return open_arrays(
             Store.of_dataset(self.dataset, name),
             partial(_counts, self.dataset, self.index, order, adjusted),
-            lambda arrays: Counts(**arrays),
+            lambda arrays: IndexedCounts(**arrays),
             thorough=self._thorough,
         )
 

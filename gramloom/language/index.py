@@ -18,7 +18,7 @@ from gramloom.jit import kernel, step
 from gramloom.language import checked
 from gramloom.language.checked import CheckedArray
 from gramloom.language.level import (
-    IN_STEP,
+    LOOKUPS_AT_A_TIME,
     Entries,
     Found,
     Layout,
@@ -28,6 +28,7 @@ from gramloom.language.level import (
     look_up,
     will_look_up,
 )
+from gramloom.language.logs import exp10
 from gramloom.schemas.tables import START
 from gramloom.text.lexicon import Lexicon
 
@@ -110,7 +111,7 @@ class Index:
         probabilities: Array = self._unigram_probabilities * 10 ** sum(backoffs)
         for order, (_, _, found) in enumerate(followers, 1):
             logs = found.logs.astype(np.float64) + sum(backoffs[order:])
-            probabilities[found.lookups] = np.exp(logs * np.log(10))
+            probabilities[found.lookups] = exp10(logs)
         return probabilities
 
     def matches_after(self, history: Array) -> list[Match]:
@@ -123,7 +124,7 @@ class Index:
 
     @cached_property
     def _unigram_probabilities(self) -> Array:
-        return 10 ** self.unigrams[:, 0].astype(np.float64)
+        return exp10(self.unigrams[:, 0])
 
     @cached_property
     def _layouts(self) -> Array:
@@ -176,14 +177,14 @@ def _score(
     """Walks a window of positions at a time. `ends`, `rows` and `values` list the n-grams of the
     current order that were found: where each ends, its row, and its log and backoff."""
     logs, orders = np.empty(len(ids), np.float64), np.empty(len(ids), np.int8)
-    size = IN_STEP + len(layouts) + 1
+    size = LOOKUPS_AT_A_TIME + len(layouts) + 1
     ends, rows = np.empty(size, np.int64), np.empty(size, np.int64)
     hashes, values = np.empty(size, np.uint64), np.empty(size, np.uint64)
     backoffs = np.empty(size, np.float32)
     # A window starts early by the length of a context, and gets those first positions wrong. So go
     # from the last window to the first, and the next one puts them right.
-    for stop in range(len(ids), 0, -IN_STEP):
-        start = max(stop - IN_STEP - len(layouts), 0)
+    for stop in range(len(ids), 0, -LOOKUPS_AT_A_TIME):
+        start = max(stop - LOOKUPS_AT_A_TIME - len(layouts), 0)
         count = stop - start
         for item in range(count):
             position = np.uint64(start + item)

@@ -23,7 +23,7 @@ from gramloom.language import checked
 from gramloom.language.checked import CheckedArray, note_read
 from gramloom.storage.unaligned import load, low_bits, store_bytes
 
-IN_STEP = 512
+LOOKUPS_AT_A_TIME = 512
 """How many lookups take each step together. Each waits for memory twice, and these waits overlap."""
 
 _AHEAD = 32  # Lookups between asking for memory and reading it.
@@ -205,10 +205,10 @@ def _find(
 ) -> tuple[Array, Array, Array, Array]:
     lookups, found_rows = np.empty(len(words), np.int64), np.empty(len(words), np.int64)
     logs, backoffs = np.empty(len(words), np.float32), np.empty(len(words), np.float32)
-    hashes, values = np.empty(IN_STEP, np.uint64), np.empty(IN_STEP, np.uint64)
-    rows, found = np.empty(IN_STEP, np.int64), np.uint64(0)
-    for first in range(0, len(words), IN_STEP):
-        count = min(IN_STEP, len(words) - first)
+    hashes, values = np.empty(LOOKUPS_AT_A_TIME, np.uint64), np.empty(LOOKUPS_AT_A_TIME, np.uint64)
+    rows, found = np.empty(LOOKUPS_AT_A_TIME, np.int64), np.uint64(0)
+    for first in range(0, len(words), LOOKUPS_AT_A_TIME):
+        count = min(LOOKUPS_AT_A_TIME, len(words) - first)
         for item in range(count):
             lookup = np.uint64(first + item)
             hashes[item] = will_look_up(layout, data, contexts[lookup], words[lookup])

@@ -15,8 +15,8 @@ import numpy as np
 from gramloom.arrays import Array
 from gramloom.language.index import Index
 from gramloom.language.level import Entries, Layout, LevelBuilder
+from gramloom.language.logs import exp10, log10
 from gramloom.language.mixture import MixedModel
-from gramloom.language.smoothing import log10
 from gramloom.progress import Progress
 from gramloom.schemas.tables import END, START
 
@@ -35,9 +35,8 @@ class MergedModel:
             for index, own_ids, shares in zip(indexes, mix.own_ids, mix.shares, strict=True)
         ]
         self.orders = [self._unigrams()]
-        self._suffixes = self.orders[
-            0
-        ].contexts  # Of the top order so far: its rows one order down.
+        # For each n-gram of the top order so far: the row of that n-gram without its first word.
+        self._suffixes = self.orders[0].contexts
         top = max(index.order for index in indexes)
         with Progress("mix", top - 1, "orders") as progress:
             while len(self.orders) < top:
@@ -77,7 +76,7 @@ class MergedModel:
 
         probabilities, size = self._mixed(), len(shorter.words)
         listed = np.bincount(contexts, probabilities, size)
-        room = 1 - np.bincount(contexts, _probabilities(shorter.logs.take(self._suffixes)), size)
+        room = 1 - np.bincount(contexts, exp10(shorter.logs.take(self._suffixes)), size)
         # Where no word is left to back off to, or no probability for one, the listed ones are scaled.
         has_room = room > _LEAST_MASS
         backoffs = np.where(
@@ -89,7 +88,7 @@ class MergedModel:
 
     def _mixed(self) -> Array:
         terms = (
-            weight * _probabilities(part.logs)
+            weight * exp10(part.logs)
             for weight, part in zip(self._weights, self._parts, strict=True)
         )
         return sum(terms, np.zeros(1))
@@ -159,10 +158,6 @@ class _Part:
         self.logs[rows] = np.where(self._has_word.take(words.take(rows)), found.logs, -np.inf)
         self._own_rows, self._backoffs = np.full(len(words), -1), np.zeros(len(words), np.float32)
         self._own_rows[rows], self._backoffs[rows] = found.rows, found.backoffs
-
-
-def _probabilities(logs: Array) -> Array:
-    return np.exp(logs.astype(np.float64) * np.log(10))  # type: ignore[no-any-return]
 
 
 def _entries(contexts: Array, words: Array, probabilities: Array) -> Entries:

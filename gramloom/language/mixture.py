@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from gramloom.arrays import Array
 from gramloom.language.framing import Framed
+from gramloom.language.logs import exp10, log10
 from gramloom.language.model import LanguageModel
 from gramloom.language.neural import NeuralModel
-from gramloom.language.smoothing import log10
 from gramloom.language.tuning import best_mix_weights, tuning_files
 from gramloom.schemas.record import digest
 from gramloom.schemas.settings.language import LanguageSettings
@@ -81,7 +81,7 @@ class MixedModel(LanguageModel):
             )
             if not self._is_neural[row] or self._is_neural.all():
                 np.maximum(orders, own_orders, out=orders, where=probabilities[row] > 0)
-            probabilities[row] *= np.exp(logs * np.log(10))
+            probabilities[row] *= exp10(logs)
         return probabilities, orders
 
     def _share_unknown_words(self) -> None:

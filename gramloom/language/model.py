@@ -196,8 +196,8 @@ class LanguageModel(ABC):
         return text.ids[-1 - text.depths[-1] + mid_sentence : -1]
 
     def _sample(self, start: Array, how: GenerateSettings, random: np.random.Generator) -> Array:
-        history, usual = start, 500 if self.tokenizer.spec.name == "characters" else 100
-        for _ in range(how.max_tokens or usual):
+        history, default_length = start, 500 if self.tokenizer.spec.name == "characters" else 100
+        for _ in range(how.max_tokens or default_length):
             probabilities = self.distribution(history)
             probabilities[UNKNOWN] = 0
             top = 1 if how.temperature == 0 else how.top_k

@@ -27,7 +27,7 @@ class NeuralModel(LanguageModel):
             model.matrix(tables.weights(name)) for name in ("reserved", "hidden", "outputs")
         )
         self._embeddings = np.concatenate([reserved, model.matrix(tables.EMBEDDINGS)])
-        self._back = np.arange(1, self.history + 1)
+        self._back = np.arange(1, self.history + 1)  # How far back each word of a history is.
         self._manifest = model.manifest
 
     def fingerprint(self) -> str:
@@ -43,9 +43,8 @@ class NeuralModel(LanguageModel):
             )
             right = logits[np.arange(len(positions)), text.ids[positions]]
             logs[start : start + step] = right - np.log(np.exp(logits, out=logits).sum(axis=1))
-        return logs / np.log(10), (
-            1 + np.minimum(text.depths[text.predicted], len(self._back))
-        ).astype(np.int8)
+        orders = 1 + np.minimum(text.depths[text.predicted], self.history)
+        return logs / np.log(10), orders.astype(np.int8)
 
     def distribution(self, history: Array) -> Array:
         filler = START if len(history) and history[0] == START else UNKNOWN

@@ -16,6 +16,7 @@ from gramloom.language.checked import DamagedIndexError
 from gramloom.language.compatibility import require_fit
 from gramloom.language.dataset_index import DatasetIndex
 from gramloom.language.framing import Framed
+from gramloom.language.logs import exp10
 from gramloom.language.model import LanguageModel
 from gramloom.language.sources import NgramSource, choose_tokenizer, find_ngrams
 from gramloom.language.tuning import best_k, parse_settings, tuning_files
@@ -157,7 +158,7 @@ class NgramModel(LanguageModel):
         else:
             matches = self.index.matches_after(history)
             logs = self._smooth(self._counted, matches, np.array([len(history)]))
-            probabilities = np.exp(logs * np.log(10))
+            probabilities = exp10(logs)
         probabilities[START] = 0
         return probabilities
 

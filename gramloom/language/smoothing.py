@@ -9,6 +9,7 @@ from gramloom.arrays import Array
 from gramloom.language.checked import CheckedArray
 from gramloom.language.dataset_index import DatasetIndex
 from gramloom.language.index import Match
+from gramloom.language.logs import log10
 from gramloom.schemas.errors import SettingsError
 from gramloom.schemas.settings.language import LanguageSettings
 
@@ -93,8 +94,3 @@ def stored_at(values: CheckedArray, rows: Array) -> Array:
     found, (known,) = np.zeros(len(rows), values.unchecked.dtype), np.nonzero(rows >= 0)
     found[known] = values.take(rows[known])
     return found
-
-
-def log10(probability: Array) -> Array:
-    with np.errstate(divide="ignore"):
-        return np.log10(probability)

@@ -18,6 +18,9 @@ from gramloom.text.user_dictionary import tokenizer_spec
 NgramSource = Dataset | Source
 """A dataset, or an ARPA file."""
 
+ARPA_TOKENIZING = {"tokenizer", "keep_case", "split_sentences"}
+"""The settings that say how texts are cut for an ARPA file, which holds no tokenizer."""
+
 # A file's times are too coarse to tell two writes in quick succession apart. One of this size takes
 # longer than that to write and index, and a smaller one is hashed in 10 ms.
 _MOST_BYTES_HASHED = 32 << 20
@@ -49,9 +52,7 @@ def find_model(path: PathLike, *, ngrams_first: bool = False) -> NgramSource | M
 
 def choose_tokenizer(sources: Sequence[NgramSource | Model], settings: ModelSettings) -> Tokenizer:
     """The one tokenizer of some models. ARPA files have none, so they take a folder's if they can."""
-    given = settings.model_dump(
-        include={"tokenizer", "keep_case", "split_sentences"}, exclude_defaults=True
-    )
+    given = settings.model_dump(include=ARPA_TOKENIZING, exclude_defaults=True)
     folders = [source for source in sources if not isinstance(source, Source)]
     if not folders:
         name = settings.tokenizer or "ascii"

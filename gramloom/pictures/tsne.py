@@ -18,7 +18,9 @@ from gramloom.jit import kernel, step
 from gramloom.vectors.nearest import nearest
 
 _PERPLEXITY = 30  # About how many neighbours each point attends to.
-_EXAGGERATION = 12  # Early on, attraction is this much stronger, so that clusters form and can move.
+_EXAGGERATION = (
+    12  # Early on, attraction is this much stronger, so that clusters form and can move.
+)
 _PHASES = ((250, _EXAGGERATION, 0.5), (750, 1, 0.8))  # Steps, exaggeration and momentum.
 
 
@@ -61,7 +63,7 @@ def gradient(points: Array, neighbours: Array, affinities: Array) -> Array:
     xs, ys, slope = points[0], points[1], np.zeros_like(points)
     pushes, total = np.zeros_like(points), 0.0
     for i in range(len(xs)):
-        total += 2 * _repel_earlier(i, xs, ys, pushes[0], pushes[1])
+        total += 2 * float(_repel_earlier(i, xs, ys, pushes[0], pushes[1]))
         for k in range(neighbours.shape[1]):
             j = np.uint64(neighbours[i, k])
             dx, dy = xs[i] - xs[j], ys[i] - ys[j]

@@ -25,7 +25,7 @@ _COMPRESSION_BY_SUFFIX = {
 }
 
 
-class Layout(NamedTuple):
+class RecordFormat(NamedTuple):
     """How records are stored. The last four are only for CSV and TSV, or for Parquet."""
 
     format: str
@@ -47,12 +47,12 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class RecordBlock:
     """Every array that it gives has a row for each sound record."""
 
     split: int
     number: int
-    layout: Layout
+    stored_as: RecordFormat
     parts: list[Part]
 
     @property
@@ -76,9 +76,8 @@ class Block:
         chosen = self._among_rows(kept)
         try:
             return rows.filter(chosen)
-        except (
-            pa.ArrowNotImplementedError
-        ):  # Arrow cannot filter string views, but slices anything.
+        except pa.ArrowNotImplementedError:
+            # Arrow cannot filter string views, but slices anything.
             runs = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
             return pa.concat_tables(rows[start:stop] for start, stop in runs.tolist())
 
@@ -103,19 +102,19 @@ class Block:
         return chosen
 
 
-def read_blocks(reader: Reader, split: Split) -> Iterator[Block]:
+def read_blocks(reader: Reader, split: Split) -> Iterator[RecordBlock]:
     """Small files that are stored alike share a block, up to the reader's size."""
-    number, held, layout, size = 0, list[Part](), None, 0
+    number, held, stored_as, size = 0, list[Part](), None, 0
     for part in _parts(reader, split):
-        batch, wanted = part.batch, _layout(part)
-        if layout and (size >= reader.size or wanted != layout or part.path == held[-1].path):
-            yield Block(split.number, number, layout, held)
+        batch, wanted = part.batch, _format_of(part)
+        if stored_as and (size >= reader.size or wanted != stored_as or part.path == held[-1].path):
+            yield RecordBlock(split.number, number, stored_as, held)
             number, held, size = number + 1, [], 0
         held.append(part)
-        layout = wanted
+        stored_as = wanted
         size += batch.nbytes if batch.raw is None else batch.raw.nbytes
-    if layout:
-        yield Block(split.number, number, layout, held)
+    if stored_as:
+        yield RecordBlock(split.number, number, stored_as, held)
 
 
 def _parts(reader: Reader, split: Split) -> Iterator[Part]:
@@ -130,9 +129,9 @@ def _parts(reader: Reader, split: Split) -> Iterator[Part]:
         lines += len(batch)
 
 
-def _layout(part: Part) -> Layout:
+def _format_of(part: Part) -> RecordFormat:
     batch = part.batch
-    return Layout(
+    return RecordFormat(
         "jsonl" if batch.format == "json" else batch.format,
         _COMPRESSION_BY_SUFFIX.get(part.source.name.lower().rpartition(".")[2]),
         batch.texts.type,

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from gramloom.arrays import Array, to_numpy
 from gramloom.jit import kernel
 from gramloom.language.framing import Framed, PieceFramer, frame, frame_texts
+from gramloom.language.logs import log10
 from gramloom.language.model import LanguageModel
 from gramloom.language.ngram import NgramModel
 from gramloom.pipelines.filtering.loops import repeated_tokens
@@ -124,9 +125,7 @@ def _unigram_logs(models: Sequence[LanguageModel]) -> Array | None:
 
 @lru_cache(maxsize=1)
 def _without_context(model: NgramModel) -> Array:
-    with np.errstate(divide="ignore"):
-        logs: Array = np.log10(model.distribution(np.empty(0, np.int32)))
-    return logs.astype(np.float32)
+    return log10(model.distribution(np.empty(0, np.int32))).astype(np.float32)
 
 
 def _scrambled_last(perplexity: Array, gain: Array, least: float) -> Array:
@@ -178,8 +177,8 @@ def _framed(
 def _logs(models: Sequence[LanguageModel], framed: Sequence[Framed]) -> list[Array]:
     """Each model's log10 probabilities.
 
-    A word that the first model lacks must not speak for it. Yet `<unk>` is likelier in the model
-    with the smaller vocabulary, which would put gibberish first. So the general model's is raised.
+    `<unk>` is likelier in the model with the smaller vocabulary, so gibberish would look like the
+    first model's domain. So for a word that the first lacks, the general model scores at least as high.
     """
     logs = [model.log10_probabilities(text)[0] for model, text in zip(models, framed, strict=True)]
     if len(logs) > 1:

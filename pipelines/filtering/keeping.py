@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gramloom.pipelines.context import reconcile
-from gramloom.pipelines.filtering.blocks import Block
+from gramloom.pipelines.filtering.blocks import RecordBlock
 from gramloom.pipelines.filtering.choosing import Choose
 from gramloom.pipelines.filtering.judge import SCRAMBLED_RANK, Judged
 from gramloom.pipelines.filtering.ranking import Cutoff
@@ -72,7 +72,7 @@ class KeepRecords(MapStage[_Task, list[Written], Kept]):
         shards = [shard for written in every for shard in written.shards]
         return Kept(shards=shards, renamed=sum(written.renamed for written in every))
 
-    def _write(self, task: _Task, number: int, block: Block | None) -> Written:
+    def _write(self, task: _Task, number: int, block: RecordBlock | None) -> Written:
         """The tables of one block of the split, and its kept records if it has been read again."""
         scored, written = task.blocks[number], Written()
         judged, stored = self._chosen(scored, task.first + number, task.cutoff)

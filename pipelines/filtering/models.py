@@ -10,6 +10,7 @@ from gramloom.language.compatibility import differing_flag, require_fit
 from gramloom.language.model import LanguageModel
 from gramloom.language.ngram import NgramModel
 from gramloom.language.opening import language_model
+from gramloom.language.sources import ARPA_TOKENIZING
 from gramloom.schemas.errors import SettingsError, TransientError
 from gramloom.schemas.settings import ReadSettings
 from gramloom.schemas.settings.filtering import ScoreSettings
@@ -19,7 +20,6 @@ from gramloom.storage.folders import open_folders
 from gramloom.storage.locations import Location, PathLike
 
 _MOST_KEPT_OPEN = 4
-_TOKENIZING = {"tokenizer", "keep_case", "split_sentences"}
 
 _opened: dict[str, LanguageModel] = {}
 _opening = threading.Lock()
@@ -78,7 +78,7 @@ def open_models(path: PathLike, settings: ScoreSettings) -> list[ModelAddress]:
         return [ModelAddress.of(path, keywords)]
     general = Location.of(settings.against)
     are_files = all(Location.of(part).is_file() for part in (path, *settings.mix))
-    if are_files and not general.is_file() and not keywords.keys() & _TOKENIZING:
+    if are_files and not general.is_file() and not keywords.keys() & ARPA_TOKENIZING:
         keywords["tokenizer"] = os.fspath(open_folders(general)[0])
     models = [ModelAddress.of(path, keywords), ModelAddress.of(general, {})]
     _require_comparable(*models)

@@ -15,7 +15,7 @@ _HALF = 16
 _BINS = 1 << _HALF
 _SIGN = np.uint32(1 << 31)
 
-Scores = Callable[[], Iterable[Array]]
+ReadScores = Callable[[], Iterable[Array]]
 """Each call reads all the scores again, block by block in the order of the input."""
 
 
@@ -40,7 +40,7 @@ class Cutoff(NamedTuple):
         return admitted
 
 
-def at_positions(read: Scores, positions: Sequence[int]) -> list[Ranked]:
+def at_positions(read: ReadScores, positions: Sequence[int]) -> list[Ranked]:
     """The scores that would stand at these positions, from 0, if all were sorted."""
     counts = np.zeros(_BINS, np.int64)
     for scores in read():
@@ -61,7 +61,7 @@ def at_positions(read: Scores, positions: Sequence[int]) -> list[Ranked]:
     return found
 
 
-def find_cutoff(read: Scores, wanted: int) -> Cutoff:
+def find_cutoff(read: ReadScores, wanted: int) -> Cutoff:
     """What lets in exactly the `wanted` lowest. There must be as many, and at least one."""
     (last,) = at_positions(read, [wanted - 1])
     missing = wanted - last.lower

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from gramloom.arrays import Array, to_numpy
 from gramloom.pipelines import scratch
 from gramloom.pipelines.context import Context
-from gramloom.pipelines.filtering.blocks import Block, read_blocks
+from gramloom.pipelines.filtering.blocks import RecordBlock, read_blocks
 from gramloom.pipelines.filtering.judge import Judge, Judged
 from gramloom.pipelines.filtering.writing import as_file
 from gramloom.pipelines.stages import MapStage, Outcome, Plan
@@ -91,12 +91,17 @@ class Input:
         return sum(map(self.size, range(len(self.splits))))
 
     def map(
-        self, context: Context, number: int, work: Callable[[Block], R], *, unparsed: bool = False
+        self,
+        context: Context,
+        number: int,
+        work: Callable[[RecordBlock], R],
+        *,
+        unparsed: bool = False,
     ) -> Iterator[R]:
         """Does `work` on each block of a split. One that is much of the corpus, such as a compressed
         file, gets its share of the cores, and as many again to make up for uneven tasks."""
 
-        def checked(block: Block) -> R:
+        def checked(block: RecordBlock) -> R:
             with context.task():  # So that a run that is cancelled stops within a long split.
                 return work(block)
 
@@ -108,7 +113,7 @@ class Input:
         threads = min(math.ceil(2 * share * self.workers), self.workers)
         return map_ahead(checked, blocks, threads) if threads > 1 else map(checked, blocks)
 
-    def write(self, context: Context, block: Block, judged: Judged, kept: Array) -> Written:
+    def write(self, context: Context, block: RecordBlock, judged: Judged, kept: Array) -> Written:
         if not kept.any():
             return Written()
         file = as_file(block, kept, judged.fields(), annotating=self.settings.only_annotates)
@@ -165,7 +170,7 @@ class ScoreRecords(MapStage[int, list[ScoredBlock], Scored]):
         """The little that the choice needs: each record's `score`, `rank` and `reason`, and samples."""
         return scratch.load_arrays(self._ranks_file(block.name))
 
-    def _score(self, block: Block) -> ScoredBlock:
+    def _score(self, block: RecordBlock) -> ScoredBlock:
         settings, texts, written = self.input.settings, block.texts(), Written()
         judged, name = self.judge.judge(texts), block_name(block.split, block.number)
         if settings.max_perplexity is not None:
@@ -224,7 +229,7 @@ class ScoreRecords(MapStage[int, list[ScoredBlock], Scored]):
         return self.folder / f"{name}.ranks"
 
 
-def _bad_records(block: Block) -> dict[str, pa.Array]:
+def _bad_records(block: RecordBlock) -> dict[str, pa.Array]:
     found = [(part, record) for part in block.parts for record in part.batch.bad]
     return {
         "bad_file": pa.array([part.path for part, _ in found], pa.string()),

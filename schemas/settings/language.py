@@ -21,7 +21,7 @@ def _paths(value: object) -> object:
     return [os.fspath(path) if isinstance(path, os.PathLike) else path for path in paths]
 
 
-Paths = Annotated[tuple[str, ...], BeforeValidator(_paths)]
+FilePaths = Annotated[tuple[str, ...], BeforeValidator(_paths)]
 
 
 class ModelSettings(ReadSettings):
@@ -63,7 +63,7 @@ class ModelSettings(ReadSettings):
 class MixSettings(ModelSettings):
     """How models are merged into one ARPA file."""
 
-    tune: Paths = Field(
+    tune: FilePaths = Field(
         (),
         description="Unseen text on which to choose the shares: a file, a folder or a glob. "
         "Repeat it for several.",
@@ -88,12 +88,12 @@ class LanguageSettings(ModelSettings):
     )
     k: float = Field(0.01, gt=0, le=1e6, description="What `add-k` adds to each count.")
     discount: float = Field(0.75, gt=0, le=1, description="The one discount of `kneser-ney`.")
-    mix: Paths = Field(
+    mix: FilePaths = Field(
         (),
         description="Another model to mix with the first: a dataset, an ARPA file or an nnlm. "
         "Repeat it for several.",
     )
-    tune: Paths = Field(
+    tune: FilePaths = Field(
         (),
         description="Unseen text on which to choose `--mix-weight`, or else `--k`: a file, a folder "
         "or a glob. Repeat it for several.",

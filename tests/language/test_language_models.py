@@ -194,6 +194,11 @@ def test_generation_follows_the_model_and_its_seed(cli, prepare):
     assert (
         cli("generate", dataset.location, "我", "--max-tokens=2", "--top-k=1").out == "我 明天 要\n"
     )
+    assert model.generate_text("我", max_tokens=2, top_k=1) == ["我 明天 要"]
+    assert model.predict_batch(["我", "我明天要"], top=1) == [
+        [("明天", 1)],
+        [("去", pytest.approx(2 / 5))],
+    ]
     assert cli("predict", dataset.location, "我", "--top=1", "--smoothing=mle").out == "明天\t1\n"
     assert cli("generate", dataset.location, "学校 我", "--smoothing=mle").code == 3
 
