@@ -147,7 +147,9 @@ def _vocabulary_churn(new: Candidate, old: Candidate, gates: Gates) -> Check:
     # Words near the minimum count come and go every night, so only the commoner ones are watched.
     quarter = max(old.manifest.totals.trained_words // 4, 1)
     common = old.vectors.tokens[: min(_COMMON_WORDS, quarter)]
-    lost = [token for token in common if token not in new.vectors.rows]
+    # Features give an item a vector even when its events have gone. Such items come last.
+    trained = new.manifest.totals.trained_words
+    lost = [token for token in common if new.vectors.rows.get(token, trained) >= trained]
     churn, limit = len(lost) / len(common), gates.max_vocabulary_churn
     named = f" ({', '.join(map(repr, lost[:5]))})" if lost else ""
     message = f"{churn:.1%} of the {len(common):,} commonest {_words(new)} are gone{named}"
