@@ -65,16 +65,18 @@ def judge(together: Together, pairs: Pairs) -> Evidence | None:
     return Evidence(top=_TOP, groups=groups, pairs=len(group), association=related, **qualities)
 
 
-def judge_dataset(model: Model, dataset: Dataset, documents: Array | None = None) -> Evidence:
-    """Judges a finished model on a dataset of other events, or on some of its `documents`."""
-    known = contiguous(model.read(EMBEDDINGS, ["token"])["token"])
-    tokens = dataset.read(VOCABULARY, ["token"])["token"][FIRST_WORD:]
-    groups = Groups.of(dataset, to_numpy(pc.index_in(tokens, known).fill_null(-1)))
-    if documents is not None:
-        groups = groups.take(np.flatnonzero(np.isin(groups.documents, documents)))
-    if (evidence := judge(Together.of(model), groups.pairs())) is None:
+def judge_dataset(model: Model, dataset: Dataset) -> Evidence:
+    """Judges a finished model on a dataset of other events."""
+    if (evidence := judge(Together.of(model), groups_for(model, dataset).pairs())) is None:
         raise InputError("no group of these events has two different items, so there is no test")
     return evidence
+
+
+def groups_for(model: Model, dataset: Dataset) -> Groups:
+    """Another dataset's groups, with its items numbered as the model's are."""
+    known = contiguous(model.read(EMBEDDINGS, ["token"])["token"])
+    tokens = dataset.read(VOCABULARY, ["token"])["token"][FIRST_WORD:]
+    return Groups.of(dataset, to_numpy(pc.index_in(tokens, known).fill_null(-1)))
 
 
 def _all_candidates(together: Together, items: Array) -> tuple[Array, Array]:

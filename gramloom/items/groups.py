@@ -53,6 +53,9 @@ class Groups(NamedTuple):
         items = Ragged(offsets_of(sizes), values[ranges(offsets[groups], sizes)])
         return Groups(self.documents[groups], items)
 
+    def among(self, documents: Array) -> "Groups":
+        return self.take(np.flatnonzero(np.isin(self.documents, documents)))
+
     def keeping(self, items: Array) -> "Groups":
         """With -1 in the place of each item that `items` does not mark."""
         offsets, values = self.items

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramloom.arrays import Array, contiguous, to_numpy
-from gramloom.items.evidence import judge_dataset
+from gramloom.items.evidence import groups_for, judge
 from gramloom.items.together import Together
 from gramloom.publish.candidate import NO_EARLIER_RUN, Candidate
 from gramloom.publish.records import Check, Unjudged
@@ -16,7 +16,7 @@ from gramloom.schemas.errors import InputError
 from gramloom.schemas.evidence import Evidence
 from gramloom.schemas.job import Gates
 from gramloom.schemas.redaction import redact
-from gramloom.schemas.tables import DOCUMENTS, HELD_OUT
+from gramloom.schemas.tables import DOCUMENTS, GROUPS, HELD_OUT
 from gramloom.storage.folders import Dataset, open_dataset
 
 # By chance alone, a figure falls this many standard errors short about one night in 700.
@@ -34,13 +34,35 @@ def judge_events(new: Candidate, old: Candidate | None, gates: Gates) -> Iterato
         yield Unjudged(gate="new_events", message=f"run {old.run_id} has no evidence of its own")
         return
     try:
-        dataset = open_dataset(new.run.dataset)
-        groups = new_groups(dataset, open_dataset(old.run.dataset))
-        found = judge_dataset(old.model, dataset, groups) if len(groups) else None
+        verdict = _new_events(new, old, expected, gates)
     except InputError as error:
-        yield Unjudged(gate="new_events", message=redact(str(error)))
-        return
-    yield against_expected(found, expected, old.run_id, gates)
+        verdict = Unjudged(gate="new_events", message=redact(str(error)))
+    yield verdict
+
+
+def _new_events(
+    new: Candidate, old: Candidate, expected: Evidence, gates: Gates
+) -> Check | Unjudged:
+    """Each day is judged by itself too, or the day after a stop would hide the one that caused it."""
+    dataset, together = open_dataset(new.run.dataset), Together.of(old.model)
+    documents = new_groups(dataset, open_dataset(old.run.dataset))
+    groups = groups_for(old.model, dataset).among(documents)
+    for day, of_day in _by_day(dataset, documents):
+        found = judge(together, groups.among(of_day).pairs())
+        check = against_expected(found, expected, old.run_id, gates)
+        if isinstance(check, Check) and not check.passed:
+            return check.model_copy(update={"message": f"on {day}, {check.message}"})
+    return against_expected(judge(together, groups.pairs()), expected, old.run_id, gates)
+
+
+def _by_day(dataset: Dataset, documents: Array) -> list[tuple[str, Array]]:
+    """Empty if these groups end on one day, or if their times are no dates."""
+    if not (dataset.manifest.events and dataset.manifest.events.last_time):
+        return []
+    times = to_numpy(dataset.read(GROUPS, ["time"])["time"])[documents]
+    days = times.view("datetime64[ns]").astype("datetime64[D]")
+    found = [(str(day), documents[days == day]) for day in np.unique(days)]
+    return found if len(found) > 1 else []
 
 
 def against_counts(evidence: Evidence | None, gates: Gates) -> Iterator[Check | Unjudged]:

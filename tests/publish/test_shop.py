@@ -96,6 +96,22 @@ def test_a_night_with_shuffled_ids_is_stopped(shop, days, gates):
     assert failed - {"lead_over_counts"} == gates
 
 
+def test_a_good_day_does_not_hide_the_bad_one_before_it(shop):
+    write_days(shop, DAYS[-1:], count=30, renamed=shuffled_ids())
+    write_days(shop, ["2026-12-13"], count=130)
+    summary, failed = night(shop, "2026-12-13")
+    assert failed == {"new_events"}
+    assert any(check.message.startswith("on 2026-12-12, in 30 new") for check in summary.checks)
+
+
+def test_items_that_leave_the_log_are_missed_though_their_features_give_them_vectors(shop):
+    (shop / "products.csv").write_text(products())
+    with (shop / "shop.toml").open("a") as job:
+        job.write('[train]\nitems = "products.csv"\nitem_features = ["Aisle"]\nepochs = 1')
+    write_days(shop, DAYS, renamed=dict(zip(ITEMS, ITEMS[:60] * 3, strict=False)))
+    assert "vocabulary_churn" in night(shop, DAYS[-1])[1]
+
+
 def test_a_wrong_column_of_items_is_found_before_the_log_is_prepared(shop):
     (shop / "products.csv").write_text(products())
     with (shop / "shop.toml").open("a") as job:
