@@ -97,7 +97,7 @@ class _Search:
     def _useful_bounds(self) -> "Bounds | None":
         if len(self.queries) * len(self.targets) < _FEWEST_BOUNDED_PAIRS:
             return None
-        if self.top > _LONGEST_BOUNDED_LIST:
+        if self.top > _LONGEST_BOUNDED_LIST or len(self.queries) < _BOUNDED_AT_A_TIME:
             return None
         from gramloom.items.bounds import Bounds  # Numba is slow to import.
 
