@@ -109,7 +109,9 @@ def _keys(
     high, low, used = _limbs_at(strings, position)
     keys, columns = np.empty(len(places), np.uint64), np.empty(len(places), np.uint32)
     for rank in range(len(places)):
-        column = columns[rank] = order[places[rank]]
+        columns[rank] = order[places[rank]]
+    for rank in range(len(places)):
+        column = columns[rank]
         digit = _joined(high[column], low[column], used) >> np.uint64(64 - width)
         key = np.uint64(groups[rank]) << np.uint64(width) | digit
         keys[rank] = key << np.uint64(rank_bits) | np.uint64(rank)

@@ -127,9 +127,11 @@ def _by_word(
     words, contexts, counts = np.empty_like(word), np.empty_like(context), np.empty_like(count)
     for each in range(len(cursors) - 1):
         words[cursors[each] : cursors[each + 1]] = each
+    places = np.empty(len(word), np.uint32)
     for row in range(len(word)):
-        place = cursors[np.uint32(word[row])]
+        places[row] = cursors[np.uint32(word[row])]
         cursors[np.uint32(word[row])] += 1
+    for row, place in enumerate(places):
         contexts[place], counts[place] = context[row], count[row]
     return words, contexts, counts
 
@@ -141,10 +143,13 @@ def _back_off(
     """The next order down. An n-gram is one distinct left neighbour: it adds 1 to an adjusted count."""
     words, contexts, shorter = np.empty_like(word), np.empty_like(context), np.empty_like(context)
     raws, adjusteds = np.empty_like(raw), np.empty_like(raw)
+    kinds = np.empty(len(word), np.uint8)
+    for row in range(len(word)):
+        kinds[row], shorter[row] = kind[context[row]], parent[context[row]]
     last = last_word = last_context = -1
     raw_sum = adjusted_sum = 0
     for row in range(len(word)):  # With no branch, since merges come at random.
-        own_kind, short = kind[context[row]], int(np.int64(parent[context[row]]))
+        own_kind, short = kinds[row], int(np.int64(shorter[row]))
         is_new = (word[row] != last_word) | (short != last_context)
         last, last_word, last_context = last + is_new, word[row], short
         count = raw[row] * (own_kind != SHARED)

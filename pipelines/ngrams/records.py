@@ -129,14 +129,18 @@ def _parts_of(strings: Array, borders: Array) -> tuple[Array, Array]:
     first, first_of_borders = strings[0], borders[0]
     parts, is_border = np.zeros(len(first), np.uint32), np.zeros(len(first), np.bool_)
     # A binary search on the first limb, for all the records in step, so that nothing branches.
-    left = len(first_of_borders)
-    while left > 1:
-        half = left // 2
-        middles = first_of_borders[half:]
+    # Each step appends a bit to the part's number. Without AVX-512, a choice of two would branch.
+    steps, last = 0, len(first_of_borders) - 1
+    while last >> steps:
+        steps += 1
+    middles = np.empty(1 << steps, np.uint64)
+    for done in range(steps):
+        for prefix in range(1 << done):
+            middles[prefix] = first_of_borders[min((2 * prefix + 1) << (steps - done - 1), last)]
         for column in range(len(first)):
-            parts[column] += half * (middles[parts[column]] <= first[column])
-        left -= half
+            parts[column] = 2 * parts[column] + (middles[parts[column]] <= first[column])
     for column in range(len(first)):
+        parts[column] = min(parts[column], last)
         if first_of_borders[parts[column]] == first[column]:  # The later limbs decide.
             low, high = 0, int(np.int64(parts[column])) + 1
             while high - low > 1:

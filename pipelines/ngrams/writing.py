@@ -98,11 +98,14 @@ def _by_context(
     for own in range(len(sizes)):
         cursors[own] = size
         size += sizes[own] * is_written[own]
-    rows, owners = np.empty(size + 1, np.uint32), np.empty(size + 1, np.uint32)
+    places = np.empty(len(context), np.uint32)
     for row, own in enumerate(context):
         is_kept = is_written[own] & (raw[row] > pruning)
-        place = np.uint64(cursors[own] if is_kept else size)
+        places[row] = cursors[own] if is_kept else size
         cursors[own] += is_kept
+    rows, owners = np.empty(size + 1, np.uint32), np.empty(size + 1, np.uint32)
+    for row, own in enumerate(context):
+        place = places[row]
         rows[place], owners[place] = row, own
     return rows[:size], owners[:size], sizes
 
