@@ -15,6 +15,14 @@ log = logging.getLogger(__name__)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+STEP_OPTIONS = {
+    "forceinline": True,
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
 
 def kernel(function: F) -> F:
     """Called from Python: runs without the GIL, and is compiled once per machine."""
@@ -51,15 +59,12 @@ def _warn_of_no_cache() -> None:
 
 def step(function: F, **more: Any) -> F:
     """Called from a kernel, and inlined into it. A step allocates nothing."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False} | more
-    return cast(F, numba.njit(function, forceinline=True, error_model="numpy", **options))
+    return cast(F, numba.njit(function, **STEP_OPTIONS | more))
 
 
 def emit_prefetch(builder: Any, address: Any, *, writing: bool) -> None:
-    locality, data_cache = (
-        2,
-        1,
-    )  # LLVM's arguments: keep it in most levels of cache; it is not code.
+    # LLVM's arguments: keep it in all levels of cache, or in all but the first; it is not code.
+    locality, data_cache = 3 if writing else 2, 1
     flags = [ir.IntType(32)(flag) for flag in (int(writing), locality, data_cache)]
     pointer = builder.bitcast(address, cgutils.voidptr_t)
     type_ = ir.FunctionType(ir.VoidType(), [value.type for value in (pointer, *flags)])

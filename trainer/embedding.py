@@ -19,8 +19,8 @@ from gramloom.storage.shards import write_table
 from gramloom.threads import map_ahead
 from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.cpu.copies import spare_rows
-from gramloom.trainer.cpu.kernel import Weights
-from gramloom.trainer.cpu.simd import load, store
+from gramloom.trainer.cpu.passes import Weights
+from gramloom.trainer.cpu.simd import add, load, panels_of
 from gramloom.trainer.devices import open_device
 from gramloom.trainer.features import FeatureBags
 from gramloom.trainer.frozen import FrozenSteps, keeping_every_word
@@ -168,7 +168,7 @@ class EmbeddingLearner:
         inputs, rows = self.matrices.inputs, corpus.rows
         inputs[:rows], uses = 0, np.zeros(rows, np.int64)
         for triples in map_ahead(partial(corpus.triples, epoch=0, noise=0), corpus.blocks):
-            _add_rows(self.matrices.panels, triples.center, rows + triples.document, uses)
+            _add_rows(self.matrices.padded, triples.center, rows + triples.document, uses)
         centre = inputs[:rows].sum(axis=0) / max(uses.sum(), 1)
         inputs[:rows] /= np.maximum(uses, 1)[:, None]
         inputs[:rows] -= centre
@@ -176,9 +176,8 @@ class EmbeddingLearner:
 
 @kernel
 def _add_rows(weights: Weights, targets: Array, sources: Array, uses: Array) -> None:
-    inputs, panels = weights.inputs, weights.panels
+    inputs = weights.inputs
     for index, target in enumerate(targets):
         uses[target] += 1
-        for panel in range(panels):
-            at = target * panels + panel
-            store(inputs, at, load(inputs, at) + load(inputs, sources[index] * panels + panel))
+        for panel in range(panels_of(inputs)):
+            add(inputs, target, panel, load(inputs, sources[index], panel))

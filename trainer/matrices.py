@@ -10,7 +10,7 @@ from gramloom.arrays import Array
 from gramloom.bags import Bags
 from gramloom.schemas.errors import SettingsError
 from gramloom.threads import map_ahead
-from gramloom.trainer.cpu.kernel import Weights
+from gramloom.trainer.cpu.passes import Weights
 from gramloom.trainer.cpu.rows import RowLayout
 
 _VALUES_AT_A_TIME = 1 << 23  # Keeps temporary copies small beside a large matrix.
@@ -24,7 +24,7 @@ class Matrices:
     """
 
     layout: RowLayout
-    panels: Weights
+    padded: Weights
     spare: int = 0  # Rows after the outputs that are not part of the model.
     bags: Bags | None = None
 
@@ -33,17 +33,17 @@ class Matrices:
         cls, dim: int, word_rows: int, extra_inputs: int, spare: int = 0, bags: Bags | None = None
     ) -> "Matrices":
         layout = RowLayout.of(dim)
-        require_memory((2 * word_rows + extra_inputs) * layout.row_bytes)
+        require_memory((2 * word_rows + extra_inputs) * layout.dtype.itemsize)
         inputs, outputs = layout.zeros(word_rows + extra_inputs), layout.zeros(word_rows + spare)
-        return cls(layout, Weights(inputs, outputs, layout.panels, layout.two_fit), spare, bags)
+        return cls(layout, Weights(inputs, outputs), spare, bags)
 
     @property
     def inputs(self) -> Array:
-        return self.layout.matrix(self.panels.inputs)
+        return self.layout.matrix(self.padded.inputs)
 
     @property
     def outputs(self) -> Array:
-        return self.layout.matrix(self.panels.outputs)[: -self.spare or None]
+        return self.layout.matrix(self.padded.outputs)[: -self.spare or None]
 
     def randomize(self, seed: int) -> None:
         """Inputs become uniform within 1/dim of zero, as in gensim."""

@@ -14,6 +14,7 @@ from gramloom.trainer.objective import Objective
 
 CPU = torch.device("cpu")
 RATE = 0.3
+NOISE = [4, 9, 9, 15]
 MODELS = ["skipgram", "cbow", "pv-dm", "pv-dbow"]
 COUNTS = read_only(np.array([900, 400, 300, 99, 50, 20, 20, 9, 5, 3, 2, 1, 1]))
 
@@ -40,6 +41,21 @@ def as_triples(rows, left=None):
         ragged(negatives),
         read_only(np.array(left or [0] * len(rows), np.int32)),
     )
+
+
+def lines_as_triples(lines):
+    """With a radius of 1, and `NOISE` for negatives."""
+    lefts = [min(place, 1) for line in lines for place in range(len(line))]
+    return as_triples(every_radius(lines, 1), lefts)
+
+
+def every_radius(lines, window):
+    return [
+        (number, word, line[max(0, at - radius) : at] + line[at + 1 : at + 1 + radius], NOISE)
+        for radius in range(1, window + 1)
+        for number, line in enumerate(lines)
+        for at, word in enumerate(line)
+    ]
 
 
 def assert_step(found, expected, scale):

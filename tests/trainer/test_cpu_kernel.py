@@ -5,7 +5,7 @@ import pytest
 
 from gramloom.arrays import read_only
 from gramloom.trainer.cpu.device import CpuSteps
-from gramloom.trainer.cpu.kernel import Pass, Weights
+from gramloom.trainer.cpu.passes import Pass, Weights
 from gramloom.trainer.cpu.rows import RowLayout
 from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import huffman_paths
@@ -40,7 +40,7 @@ def test_a_step_equals_autograd(dim, scale, model, loss):
         expected = autograd_step(matrices.inputs, matrices.outputs, rows, objective, loss, RATE)
         outcome = take(objective, matrices, rows)
         assert_step((outcome.loss, matrices.inputs, matrices.outputs), expected, scale)
-        assert np.count_nonzero(matrices.panels.inputs.view(np.float32)) == matrices.inputs.size
+        assert np.count_nonzero(matrices.padded.inputs.view(np.float32)) == matrices.inputs.size
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -57,9 +57,7 @@ def test_a_frozen_step_moves_only_documents_and_a_skipped_one_nothing(model):
 def test_rows_past_two_to_the_31_elements_are_the_right_rows():
     layout = RowLayout.of(100)
     last = 2**31 // 112 + 1000  # Only the pages that are touched take memory.
-    matrices = Matrices(
-        layout, Weights(layout.zeros(last + 1), layout.zeros(last + 1), layout.panels, False)
-    )
+    matrices = Matrices(layout, Weights(layout.zeros(last + 1), layout.zeros(last + 1)))
     matrices.inputs[last] = 1
     take(world("skipgram", "negative", 3, 1)[0], matrices, [(0, last - 1, [last], [])])
     assert matrices.outputs[last - 1] == pytest.approx(np.full(100, RATE / 2))

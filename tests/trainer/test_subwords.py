@@ -10,13 +10,14 @@ import gramloom
 from gramloom import Embeddings, SettingsError
 from gramloom.arrays import Ragged, offsets_of
 from gramloom.bags import make_bags
+from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.tables import FIRST_WORD, weights
 from gramloom.text.subword_vectors import trained_inputs
 from gramloom.text.subwords import Subwords
 from gramloom.trainer import embedding
 from gramloom.trainer.cpu.device import CpuSteps
 from gramloom.trainer.cpu.fixed_point import STEP
-from gramloom.trainer.cpu.kernel import Pass
+from gramloom.trainer.cpu.passes import Pass
 from gramloom.trainer.gpu.device import TorchDevice
 from gramloom.trainer.gpu.step import DeviceBags, plain_step
 from gramloom.trainer.gpu.tiles import TRIPLES
@@ -25,7 +26,17 @@ from gramloom.trainer.neural.softmax import softmax_step
 from gramloom.vectors.nearest import unit_rows
 from tests.corpora import checksums, nearest_share_topics, topics
 from tests.oracles.autograd import autograd_step
-from tests.trainer.steps import CPU, RATE, as_rows, as_triples, assert_step, ragged_tiles, world
+from tests.trainer.steps import (
+    CPU,
+    RATE,
+    as_rows,
+    as_triples,
+    assert_step,
+    every_radius,
+    lines_as_triples,
+    ragged_tiles,
+    world,
+)
 
 # Features 20 and 21 always come together, 30 to 32 are private, and word 7 has one feature twice.
 FEATURES = [[], [], [], [20, 21, 30], [20, 21, 5], [5, 6], [], [6, 6, 31, 32], [5, 20, 21]]
@@ -81,6 +92,21 @@ def test_a_cpu_step_is_fasttexts(model, loss):
     outcome = take_with_bags(bagged, rows, how)
     # A shared row is rounded by under one step for each of its words.
     assert bagged.bags.vectors(matrices.inputs) == pytest.approx(expected[1], abs=2 * STEP)
+    assert_step((outcome.loss, matrices.outputs), expected[::2], 1)
+
+
+def test_a_cpu_tile_is_fasttexts():
+    bagged, lines = Bagged("skipgram", "negative"), [[4, 7, 8, 6], [12, 3, 5]]
+    expected, matrices = bagged.expected(every_radius(lines, 1), "negative"), bagged.matrices
+    steps = CpuSteps(bagged.objective, matrices, stretch=8)
+    steps.upload()
+    how, drawing = (
+        Pass(RATE, RATE, False, np.zeros(7, bool)),
+        PrepareSettings(window=1, negatives=4),
+    )
+    outcome = steps.take(lines_as_triples(lines), how, drawing)
+    steps.download()
+    assert bagged.bags.vectors(matrices.inputs) == pytest.approx(expected[1], abs=3 * STEP)
     assert_step((outcome.loss, matrices.outputs), expected[::2], 1)
 
 

@@ -12,20 +12,19 @@ import numpy as np
 from gramloom.arrays import Array, Ragged
 from gramloom.bags import Bags
 from gramloom.jit import kernel, step, will_read
-from gramloom.sampling.triples import Triples
 from gramloom.trainer.cpu.fixed_point import (
     DITHERS,
     STEP,
     FixedRows,
     add_steps,
     load_steps,
-    prefetch_steps,
     rounded_down,
 )
-from gramloom.trainer.cpu.kernel import Pass, Scratch, Weights, train_range
+from gramloom.trainer.cpu.kernel import Block, train_span
+from gramloom.trainer.cpu.passes import Pass, Weights
+from gramloom.trainer.cpu.products import Scratch
 from gramloom.trainer.cpu.rows import RowLayout
-from gramloom.trainer.cpu.simd import load, prefetch, store
-from gramloom.trainer.objective import Objective
+from gramloom.trainer.cpu.simd import add, load, panels_of, prefetch, store
 
 _LONGEST_STRETCH = 64  # Triples. Their bags stay in the second-level cache until they are written.
 _AHEAD = 12  # Rows between asking memory for one and needing it.
@@ -52,14 +51,14 @@ class Summed(NamedTuple):
     words: Array  # By slot.
     vectors: Array  # By slot: trained by the kernel.
     before: Array  # By slot: as they were summed.
-    slots: Array  # For each context word of the block.
+    slots: Array  # For each input word of the block.
     hints: Array  # By a word's low bits: the slot that last took such a word.
     rows: Array  # The shared rows of all the slots' bags, in the order in which they are needed.
 
     @classmethod
-    def of(cls, layout: RowLayout, triples: Triples, stretch: int, largest_bag: int) -> "Summed":
-        most = stretch * max(triples.context.longest, 1)
-        slots, hints = np.empty(len(triples.context.values), np.int32), np.zeros(_HINTS, np.int32)
+    def of(cls, layout: RowLayout, sources: Ragged, stretch: int, largest_bag: int) -> "Summed":
+        most = stretch * max(sources.longest, 1)
+        slots, hints = np.zeros(len(sources.values), np.int32), np.zeros(_HINTS, np.int32)
         words = np.empty(most, np.int32)
         rows = np.zeros(most * largest_bag + _AHEAD + 1, np.int32)
         return cls(stretch, words, layout.zeros(most), layout.zeros(most), slots, hints, rows)
@@ -69,30 +68,24 @@ class Summed(NamedTuple):
 def train_bags(
     weights: Weights,
     scratch: Scratch,
-    objective: Objective,
-    triples: Triples,
+    block: Block,
     how: Pass,
+    sources: Ragged,
     bags: Bags,
     shared: FixedRows,
     summed: Summed,
-) -> tuple[float, int]:
-    """As `train_block`."""
-    offsets, size = triples.context.offsets, len(triples.center)
-    stand_in = Weights(summed.vectors, weights.outputs, weights.panels, weights.two_fit)
-    by_slot = Triples(
-        triples.document,
-        triples.center,
-        Ragged(offsets, summed.slots),
-        triples.negatives,
-        triples.left,
-    )
-    loss, predictions = 0.0, 0
+) -> tuple[float, float]:
+    """As `train_block`. `sources` lists the input words of each triple."""
+    stand_in, size = Weights(summed.vectors, weights.outputs), len(how.skipped)
+    loss = predictions = 0.0
     for start in range(0, size, summed.stretch):
         stop = min(start + summed.stretch, size)
-        used = _assign_slots(summed, triples.context.values, offsets[start], offsets[stop])
+        used = _assign_slots(summed, sources.values, sources.offsets[start], sources.offsets[stop])
         _list_rows(bags, summed, used)
         _sum_bags(weights, bags, shared, summed, used)
-        more_loss, more = train_range(stand_in, scratch, objective, by_slot, how, start, stop)
+        more_loss, more = train_span(
+            stand_in, scratch, block, how, summed.slots, range(start, stop)
+        )
         loss, predictions = loss + more_loss, predictions + more
         if not how.frozen:
             _scatter_changes(weights, bags, shared, summed, used, start)
@@ -100,11 +93,11 @@ def train_bags(
 
 
 @step
-def _assign_slots(summed: Summed, context: Array, start: int, stop: int) -> int:
+def _assign_slots(summed: Summed, words: Array, start: int, stop: int) -> int:
     """Returns the slots used. Now and then a word gets two, which costs only time."""
     used = 0
     for index in range(start, stop):
-        word = context[index]
+        word = words[index]
         slot = summed.hints[word & (_HINTS - 1)]
         if slot >= used or summed.words[slot] != word:
             slot, used = used, used + 1
@@ -130,21 +123,20 @@ def _list_rows(bags: Bags, summed: Summed, used: int) -> None:
 @step
 def _sum_bags(weights: Weights, bags: Bags, shared: FixedRows, summed: Summed, used: int) -> None:
     """A word's own row is the first of its bag, and has the word's number."""
-    inputs, panels, listed = weights.inputs, weights.panels, 0
+    inputs, listed = weights.inputs, 0
     for slot in range(used):
         word, following = summed.words[slot], summed.words[min(slot + 1, used - 1)]
         own, end = bags.offsets[word], bags.offsets[word + 1]
-        for panel in range(panels):
-            prefetch(inputs, following * panels + panel)
-            vector = bags.shares[own] * load(inputs, word * panels + panel)
+        prefetch(inputs, following)
+        for panel in range(panels_of(inputs)):
+            vector = bags.shares[own] * load(inputs, word, panel)
             for entry in range(own + 1, end):
-                ahead = summed.rows[np.uint64(listed + entry - own + _AHEAD)]
-                prefetch_steps(shared.values, ahead * panels + panel)
+                if panel == 0:
+                    prefetch(shared.values, summed.rows[np.uint64(listed + entry - own + _AHEAD)])
                 share, row = bags.shares[np.uint64(entry)], bags.rows[np.uint64(entry)]
-                steps = load_steps(shared.values, row * panels + panel)
-                vector = vector + share * np.float32(STEP) * steps
-            store(summed.vectors, slot * panels + panel, vector)
-            store(summed.before, slot * panels + panel, vector)
+                vector = vector + share * np.float32(STEP) * load_steps(shared.values, row, panel)
+            store(summed.vectors, slot, panel, vector)
+            store(summed.before, slot, panel, vector)
         listed += end - own - 1
 
 
@@ -152,15 +144,13 @@ def _sum_bags(weights: Weights, bags: Bags, shared: FixedRows, summed: Summed, u
 def _scatter_changes(
     weights: Weights, bags: Bags, shared: FixedRows, summed: Summed, used: int, start: int
 ) -> None:
-    inputs, panels = weights.inputs, weights.panels
     for slot in range(used):
         word, dither = summed.words[slot], (start + slot) & (DITHERS - 1)
-        for panel in range(panels):
-            at, own = slot * panels + panel, word * panels + panel
-            change = load(summed.vectors, at) - load(summed.before, at)
-            steps = rounded_down(change * (1 / STEP) + load(shared.dither, dither * panels + panel))
+        for panel in range(panels_of(weights.inputs)):
+            change = load(summed.vectors, slot, panel) - load(summed.before, slot, panel)
+            steps = rounded_down(change * (1 / STEP) + load(shared.dither, dither, panel))
             # The own row takes the same rounded change. The loss sees only the bag's mean, so
             # nothing would ever correct a difference between its rows.
-            store(inputs, own, load(inputs, own) + steps * STEP)
+            add(weights.inputs, word, panel, steps * STEP)
             for row in bags.rows[bags.offsets[word] + 1 : bags.offsets[word + 1]]:
-                add_steps(shared.values, row * panels + panel, steps)
+                add_steps(shared.values, row, panel, steps)

@@ -49,7 +49,7 @@ def spare_rows(corpus: TrainingCorpus, objective: Objective, settings: TrainSett
 
 class HotCopies:
     def __init__(self, matrices: Matrices, threads: int) -> None:
-        self._all = matrices.layout.matrix(matrices.panels.outputs)
+        self._all = matrices.layout.matrix(matrices.padded.outputs)
         self._rows, self._threads, self._lock = matrices.spare // threads, threads, threading.Lock()
         self._free = queue.SimpleQueue[int]()
         for thread in range(threads):

@@ -4,14 +4,18 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from gramloom.arrays import Ragged, read_only
 from gramloom.sampling.triples import Triples
-from gramloom.schemas.settings import TrainSettings
+from gramloom.schemas.settings import PrepareSettings, TrainSettings
 from gramloom.threads import map_ahead
 from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.cpu.bags import Summed, safe_stretch, train_bags
+from gramloom.trainer.cpu.bands import Bands, safe_repeats
+from gramloom.trainer.cpu.by_triple import ByTriple
 from gramloom.trainer.cpu.copies import HotCopies, training_threads
 from gramloom.trainer.cpu.fixed_point import FixedRows
-from gramloom.trainer.cpu.kernel import Pass, Scratch, train_block
+from gramloom.trainer.cpu.kernel import Block, train_block
+from gramloom.trainer.cpu.passes import Pass
 from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import Objective
 from gramloom.trainer.schedule import LossSums, ScheduledBlock
@@ -34,8 +38,9 @@ class CpuDevice:
         if matrices.bags is not None:
             uses = Usage.of(corpus, objective).centers
             stretch = safe_stretch(matrices.bags, uses, len(matrices.inputs))
-        self._steps = CpuSteps(objective, matrices, stretch)
         self._sharing = _SHARING if corpus.rows > _ROWS_IN_CACHE else 1
+        self._steps = CpuSteps(objective, matrices, stretch)
+        self._first_rate = settings.learning_rate
         self._threads = training_threads(corpus, settings)
         self._copies = HotCopies(matrices, self._threads)
         self.name = f"cpu ({self._threads} thread{'s' * (self._threads > 1)})"
@@ -44,7 +49,7 @@ class CpuDevice:
         return map_ahead(self._learn, schedule, self._threads)
 
     def assess(self, triples: Triples, rate: float) -> LossSums:
-        return self._steps.frozen(triples, rate)
+        return self._steps.frozen(triples, rate, self._bands(self._first_rate))
 
     def upload(self) -> None:
         self._steps.upload()
@@ -58,7 +63,13 @@ class CpuDevice:
         held_out = self._corpus.is_held_out(triples.document)
         with self._copies.borrowed() as (hot_rows, at):
             how = Pass(*scheduled.rates, False, held_out, self._sharing, hot_rows, at)
-            return self._steps.take(triples, how)
+            return self._steps.take(triples, how, self._bands(how.first_rate))
+
+    def _bands(self, rate: float) -> PrepareSettings | None:
+        """A high rate, with a wide window or many negatives, must fall before bands are safe."""
+        objective, drawing = self._objective, self._corpus.sampler.settings
+        suits = objective.noise and not objective.pooled and self._sharing > 1
+        return drawing if suits and safe_repeats(rate, drawing) >= 2 else None
 
 
 class CpuSteps:
@@ -81,18 +92,29 @@ class CpuSteps:
         if self._shared:
             self._shared.copy_to(self._matrices.inputs)
 
-    def take(self, triples: Triples, how: Pass) -> LossSums:
-        matrices, targets = self._matrices, self._longest_path + triples.negatives.longest
-        scratch = Scratch.of(matrices.layout, max(triples.context.longest, 1), targets)
-        arguments = matrices.panels, scratch, self._objective, triples, how
+    def take(self, triples: Triples, how: Pass, bands: PrepareSettings | None = None) -> LossSums:
+        """To learn the triples in bands, give the settings that drew them."""
+        matrices, layout, size = self._matrices, self._matrices.layout, len(triples.center)
+        block: Block
+        if bands:
+            block = Bands.of(triples, how, bands)
+            sources = Ragged(read_only(np.arange(size + 1, dtype=np.int32)), triples.center)
+        else:
+            block = ByTriple.of(layout, self._objective, triples, self._longest_path)
+            sources = triples.context
+        arguments = matrices.padded, block.scratch(layout), block, how
         if matrices.bags is None:
-            loss, predictions = train_block(*arguments)
+            loss, predictions = train_block(*arguments, sources.values)
         else:
             assert self._shared
-            summed = Summed.of(matrices.layout, triples, self._stretch, self._largest_bag)
-            loss, predictions = train_bags(*arguments, matrices.bags, self._shared, summed)
-        return LossSums(loss, predictions, len(triples.center), blocks=1)
+            summed = Summed.of(layout, sources, self._stretch, self._largest_bag)
+            loss, predictions = train_bags(*arguments, sources, matrices.bags, self._shared, summed)
+        return LossSums(loss, round(predictions), size, blocks=1)
 
-    def frozen(self, triples: Triples, rate: float) -> LossSums:
+    def frozen(
+        self, triples: Triples, rate: float, bands: PrepareSettings | None = None
+    ) -> LossSums:
         """Only documents' rows change."""
-        return self.take(triples, Pass(rate, rate, True, np.zeros(len(triples.center), bool)))
+        return self.take(
+            triples, Pass(rate, rate, True, np.zeros(len(triples.center), bool)), bands
+        )

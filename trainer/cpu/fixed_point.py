@@ -14,9 +14,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gramloom.arrays import Array
-from gramloom.jit import emit_prefetch
 from gramloom.trainer.cpu.rows import RowLayout, aligned_zeros
-from gramloom.trainer.cpu.simd import LANES, UNIT, Floats, addresses
+from gramloom.trainer.cpu.simd import Floats, addresses, lane_wise, row_dtype
 from gramloom.trainer.matrices import row_slices
 
 STEP = 2.0**-10
@@ -24,7 +23,6 @@ STEP = 2.0**-10
 
 DITHERS = 256  # A power of two.
 _LARGEST = np.iinfo(np.int16).max
-_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 
 
 class FixedRows(NamedTuple):
@@ -36,12 +34,12 @@ class FixedRows(NamedTuple):
 
     @classmethod
     def zeros(cls, layout: RowLayout, first: int, end: int) -> "FixedRows":
-        memory = aligned_zeros(end * layout.panels, layout.panel_size // 2)
+        memory = aligned_zeros(end, row_dtype(layout.shape, np.int16, alignment=32))
         dither = layout.zeros(DITHERS)
         # Each column has the same evenly spaced values, so that rounding has no bias.
         evenly = np.tile((np.arange(DITHERS)[:, None] + 0.5) / DITHERS, layout.dim)
         layout.matrix(dither)[:] = np.random.default_rng(0).permuted(evenly, axis=0)
-        return cls(memory.view([("values", np.int16, (layout.panel_size,))]), first, dither)
+        return cls(memory, first, dither)
 
     def copy_from(self, inputs: Array) -> None:
         for floats, fixed in self._parts(inputs):
@@ -56,20 +54,17 @@ class FixedRows(NamedTuple):
         return [(inputs[self.first :][rows], fixed[rows]) for rows in row_slices(fixed)]
 
 
-def _units(array: Any) -> int:
-    return int(array.dtype.size) // (2 * LANES)
-
-
 @intrinsic
-def load_steps(_: Any, array: Any, index: Any) -> Any:
-    """An element as `Floats`, in steps."""
+def load_steps(_: Any, array: Any, row: Any, panel: Any) -> Any:
+    """A panel as `Floats`, in steps."""
+    result = Floats.panel_of(array)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        found = addresses(context, builder, signature, args, _SHORTS)
-        units = [builder.sitofp(builder.load(at, align=2), UNIT) for at in found]
+        found = addresses(context, builder, signature, args)
+        units = [builder.sitofp(builder.load(at, align=2), result.unit) for at in found]
         return cgutils.pack_array(builder, units)
 
-    return Floats(_units(array))(array, index), generate
+    return result(array, row, panel), generate
 
 
 def _call(builder: Any, name: str, *values: Any) -> Any:
@@ -79,36 +74,22 @@ def _call(builder: Any, name: str, *values: Any) -> Any:
 
 @intrinsic
 def rounded_down(_: Any, steps: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        units = cgutils.unpack_tuple(builder, args[0])
-        floors = [_call(builder, f"llvm.floor.v{LANES}f32", unit) for unit in units]
-        return cgutils.pack_array(builder, floors)
-
-    return steps(steps), generate
+    name = f"llvm.floor.v{steps.lanes}f32"
+    return lane_wise(steps, (steps,), lambda builder, unit: _call(builder, name, unit))
 
 
 @intrinsic
-def add_steps(_: Any, array: Any, index: Any, steps: Any) -> Any:
-    """Adds a whole number of `steps` to an element."""
+def add_steps(_: Any, array: Any, row: Any, panel: Any, steps: Any) -> Any:
+    """Adds a whole number of `steps` to a panel."""
+    shorts, name = ir.VectorType(ir.IntType(16), steps.lanes), f"llvm.sadd.sat.v{steps.lanes}i16"
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        found = addresses(context, builder, signature, args, _SHORTS)
-        for unit, at in zip(cgutils.unpack_tuple(builder, args[2]), found, strict=True):
+        found = addresses(context, builder, signature, args)
+        for unit, at in zip(cgutils.unpack_tuple(builder, args[3]), found, strict=True):
             for comparison, limit in (("<", _LARGEST), (">", -_LARGEST)):
-                end = UNIT([float(limit)] * LANES)
+                end = steps.unit([float(limit)] * steps.lanes)
                 unit = builder.select(builder.fcmp_ordered(comparison, unit, end), unit, end)
-            whole = builder.fptosi(unit, _SHORTS)
-            added = _call(builder, f"llvm.sadd.sat.v{LANES}i16", builder.load(at, align=2), whole)
-            builder.store(added, at, align=2)
+            whole = builder.fptosi(unit, shorts)
+            builder.store(_call(builder, name, builder.load(at, align=2), whole), at, align=2)
 
-    return types.void(array, index, steps), generate
-
-
-@intrinsic
-def prefetch_steps(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        found = addresses(context, builder, signature, args, _SHORTS)
-        for at in [*found[:-1:2], found[-1]]:  # Two units fill a cache line.
-            emit_prefetch(builder, at, writing=True)
-
-    return types.void(array, index), generate
+    return types.void(array, row, panel, steps), generate

@@ -1,4 +1,4 @@
-"""The logistic function and its loss on 16 scores at once, to about 1e-5, with no table."""
+"""The logistic function and its loss on a register of scores at once, to about 1e-5, with no table."""
 
 from typing import Any
 

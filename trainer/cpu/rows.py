@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-import llvmlite.binding
-import numba
 import numpy as np
 
 from gramloom.arrays import Array
-from gramloom.trainer.cpu.simd import LANES, floats_dtype
+from gramloom.trainer.cpu.simd import CACHE_LINE, LANES, REGISTERS, Shape, row_dtype
 
-_CACHE_LINE = 64
+_SPARE_REGISTERS = 3  # For what a panel is multiplied by, or added to.
 
 
 @dataclass(frozen=True)
@@ -17,40 +15,29 @@ class RowLayout:
     """The padding after `dim` is zero, and training leaves it zero."""
 
     dim: int
-    panels: int
-    panel_size: int
+    shape: Shape
 
     @classmethod
     def of(cls, dim: int) -> "RowLayout":
         units = -(-dim // LANES)
-        panels = -(-units // _units_in_registers())
-        return cls(dim, panels, LANES * -(-units // panels))
+        panels = -(-units // (REGISTERS - _SPARE_REGISTERS))
+        return cls(dim, Shape(panels, -(-units // panels), LANES))
 
     @property
-    def two_fit(self) -> bool:
-        return 2 * self.panel_size <= LANES * _units_in_registers()
-
-    @property
-    def row_bytes(self) -> int:
-        return 4 * self.panels * self.panel_size
+    def dtype(self) -> np.dtype[np.void]:
+        """Rows share no cache line, or cores would pass lines back and forth for nothing."""
+        return row_dtype(self.shape, alignment=CACHE_LINE)
 
     def zeros(self, rows: int) -> Array:
-        """Panel `p` of row `r` is element `r * panels + p`."""
-        return aligned_zeros(rows * self.panels, self.panel_size)
+        return aligned_zeros(rows, self.dtype)
 
-    def matrix(self, panels: Array) -> Array:
+    def matrix(self, rows: Array) -> Array:
         """A float32 [rows, dim] view of what `zeros` made."""
-        return panels.view(np.float32).reshape(-1, self.panels * self.panel_size)[:, : self.dim]
+        return rows.view(np.float32).reshape(-1, rows.itemsize // 4)[:, : self.dim]
 
 
-def aligned_zeros(count: int, size: int) -> Array:
-    """`count` elements of `size` floats that start on cache lines, so no load straddles two."""
-    memory = np.zeros(4 * count * size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + 4 * count * size].view(floats_dtype(size))
-
-
-def _units_in_registers() -> int:
-    """AVX-512 has 32 registers of one unit. AVX2 and NEON have room for 8 units in all."""
-    native = numba.config.CPU_NAME is None
-    return 26 if native and llvmlite.binding.get_host_cpu_features().get("avx512f") else 7
+def aligned_zeros(count: int, dtype: np.dtype[np.generic]) -> Array:
+    """They start on a cache line, so that no load straddles two."""
+    memory = np.zeros(count * dtype.itemsize + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + count * dtype.itemsize].view(dtype)

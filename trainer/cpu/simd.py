@@ -1,78 +1,110 @@
 """`Floats`: a fixed number of float32 values that Numba keeps in vector registers.
 
-They are written as portable LLVM IR in units of 16 lanes, which LLVM splits to suit the processor.
-An array's dtype (see `floats_dtype`) says how many values one of its elements has. So the length is
-known at compile time, and is part of the key of Numba's disk cache.
+They are written as portable LLVM IR, in units as wide as the processor's vectors. A row of a matrix
+is one or more panels, and a panel is as many units as fit in the registers at once. The matrix's
+dtype (see `row_dtype`) holds that shape. So it is known at compile time, and is part of the key of
+Numba's disk cache.
 """
 
+import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import llvmlite.binding
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from gramloom.jit import emit_prefetch
+from gramloom.arrays import Array
+from gramloom.jit import emit_prefetch, step
 
-LANES = 16
+# AVX-512 has 32 registers of 16 lanes. AVX2 has 16 of 8, and NEON's 32 of 4 are used in twos.
+_WIDE = numba.config.CPU_NAME is None and llvmlite.binding.get_host_cpu_features().get("avx512f")
+LANES, REGISTERS = (16, 32) if _WIDE else (8, 16)
+CACHE_LINE = 64
+
 _INT = ir.IntType(32)
-UNIT = ir.VectorType(ir.FloatType(), LANES)
 # Fused multiply-add may be used; NaN and infinity keep their meaning, so that we can detect them.
-_CONTRACT = ("contract",)
+CONTRACT = ("contract",)
 
 
-def floats_dtype(size: int) -> np.dtype[np.void]:
-    return np.dtype([("values", np.float32, (size,))])
+class Shape(NamedTuple):
+    panels: int
+    units: int  # Of a panel.
+    lanes: int
+
+
+def row_dtype(shape: Shape, number: type = np.float32, alignment: int = 1) -> np.dtype[np.void]:
+    size = -(-np.dtype((number, shape)).itemsize // alignment) * alignment
+    return np.dtype({"names": ["values"], "formats": [(number, shape)], "itemsize": size})
+
+
+def shape_of(array: Any) -> Shape:
+    """Of the rows of an array, given its Numba type."""
+    return Shape(*array.dtype.typeof("values").shape)
 
 
 class Floats(types.Type):  # type: ignore[misc]
-    def __init__(self, units: int) -> None:
-        self.units = units
-        super().__init__(f"Floats({units * LANES})")
+    def __init__(self, units: int, lanes: int) -> None:
+        self.units, self.lanes, self.unit = units, lanes, ir.VectorType(ir.FloatType(), lanes)
+        super().__init__(f"Floats({units}, {lanes})")
+
+    @classmethod
+    def panel_of(cls, array: Any) -> "Floats":
+        return cls(*shape_of(array)[1:])
 
 
 @register_model(Floats)
 class _FloatsModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, type_: Floats) -> None:
-        super().__init__(manager, type_, ir.ArrayType(UNIT, type_.units))
+        super().__init__(manager, type_, ir.ArrayType(type_.unit, type_.units))
 
 
-def _element(array: Any) -> Floats:
-    return Floats(array.dtype.size // (4 * LANES))
+def unit_addresses(context: Any, builder: Any, type_: Any, array: Any, row: Any, panel: Any) -> Any:
+    """Of each unit of one panel of a row."""
+    shape, number = shape_of(type_), context.get_value_type(type_.dtype.typeof("values").dtype)
+    panels = ir.ArrayType(ir.VectorType(number, shape.lanes), shape.units).as_pointer()
+    data = context.make_array(type_)(context, builder, array).data
+    first = builder.bitcast(builder.gep(data, [row], inbounds=True), panels)
+    return [builder.gep(first, [panel, _INT(unit)], inbounds=True) for unit in range(shape.units)]
 
 
-def addresses(context: Any, builder: Any, signature: Any, args: Any, unit: Any = UNIT) -> list[Any]:
-    """Of each unit of element `args[1]` of the flat array `args[0]`."""
-    array = signature.args[0]
-    units = array.dtype.size // context.get_abi_sizeof(unit)
-    data = builder.bitcast(
-        context.make_array(array)(context, builder, args[0]).data, unit.as_pointer()
+def addresses(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`unit_addresses`, for an intrinsic whose arguments start with an array, a row and a panel."""
+    row, panel = (context.cast(builder, args[at], signature.args[at], types.int64) for at in (1, 2))
+    return unit_addresses(context, builder, signature.args[0], args[0], row, panel)
+
+
+def spread(builder: Any, number: Any, lanes: int) -> Any:
+    """A unit with `number` in every lane."""
+    single = builder.insert_element(
+        ir.VectorType(number.type, lanes)(ir.Undefined), number, _INT(0)
     )
-    index = context.cast(builder, args[1], signature.args[1], types.int64)
-    first = builder.gep(data, [builder.mul(index, index.type(units))])
-    return [builder.gep(first, [_INT(at)]) for at in range(units)]
+    return shuffle(builder, single, single, [0] * lanes)
 
 
-def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(left, right, ir.VectorType(_INT, LANES)(lanes))
+def shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(_INT, len(lanes))(lanes))
 
 
-def _units(context: Any, builder: Any, value: Any, type_: Any, count: int) -> list[Any]:
+def _units(context: Any, builder: Any, value: Any, type_: Any, like: Floats) -> list[Any]:
     """The units of `value`. A plain number fills every lane."""
     if isinstance(type_, Floats):
-        return list(cgutils.unpack_tuple(builder, value, count))
+        return list(cgutils.unpack_tuple(builder, value, like.units))
     number = context.cast(builder, value, type_, types.float32)
-    single = builder.insert_element(UNIT(ir.Undefined), number, _INT(0))
-    return [_shuffle(builder, single, single, [0] * LANES)] * count
+    return [spread(builder, number, like.lanes)] * like.units
 
 
-def _lane_wise(result: Floats, operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+def lane_wise(result: Floats, operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """The signature and code of an intrinsic that applies `emit` to each unit of its operands."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         columns = (
-            _units(context, builder, value, type_, result.units)
+            _units(context, builder, value, type_, result)
             for value, type_ in zip(args, signature.args, strict=True)
         )
         return cgutils.pack_array(
@@ -89,7 +121,7 @@ def _define(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) 
         return next((side for side in (left, right) if isinstance(side, Floats)), None)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _, lower = _lane_wise(signature.return_type, signature.args, emit)
+        _, lower = lane_wise(signature.return_type, signature.args, emit)
         return lower(context, builder, signature, args)
 
     type_callable(function)(lambda _: typer)
@@ -97,9 +129,9 @@ def _define(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) 
         lower_builtin(function, *sides)(generate)
 
 
-_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_CONTRACT))
-_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_CONTRACT))
-_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_CONTRACT))
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=CONTRACT))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=CONTRACT))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=CONTRACT))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 
 
@@ -110,99 +142,100 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     def emit(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
 
-    return _lane_wise(left, (left, right, then, otherwise), emit)
+    return lane_wise(left, (left, right, then, otherwise), emit)
+
+
+@intrinsic
+def panels_of(_: Any, array: Any) -> Any:
+    """A constant, so that a loop over a single panel costs nothing."""
+    count = shape_of(array).panels
+    return types.int64(array), lambda context, *_: context.get_constant(types.int64, count)
 
 
 @intrinsic
 def zeros_for(_: Any, array: Any) -> Any:
-    """An element of `array` that is all zeros."""
-    result = _element(array)
+    """A panel of `array` that is all zeros."""
+    result = Floats.panel_of(array)
     return result(array), lambda context, *_: context.get_value_type(result)(None)
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
+def load(_: Any, array: Any, row: Any, panel: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         found = addresses(context, builder, signature, args)
         return cgutils.pack_array(builder, [builder.load(at, align=4) for at in found])
 
-    return _element(array)(array, index), generate
+    return Floats.panel_of(array)(array, row, panel), generate
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+def store(_: Any, array: Any, row: Any, panel: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         found = addresses(context, builder, signature, args)
-        for unit, at in zip(cgutils.unpack_tuple(builder, args[2]), found, strict=True):
+        for unit, at in zip(cgutils.unpack_tuple(builder, args[3]), found, strict=True):
             builder.store(unit, at, align=4)
 
-    return (types.void(array, index, value), generate) if value == _element(array) else None
+    fits = value == Floats.panel_of(array)
+    return (types.void(array, row, panel, value), generate) if fits else None
+
+
+@step
+def add(array: Array, row: int, panel: int, change: Any) -> None:
+    store(array, row, panel, load(array, row, panel) + change)
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Starts to fetch an element, and to take it from any other core, for writing."""
+def prefetch_at(_: Any, array: Any, address: Any) -> Any:
+    """Starts to fetch a row like those of `array`, and to take it from any other core, for writing."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for at in addresses(context, builder, signature, args):
-            emit_prefetch(builder, at, writing=True)
+        first = builder.inttoptr(args[1], cgutils.voidptr_t)
+        for offset in range(0, array.dtype.size, CACHE_LINE):
+            emit_prefetch(builder, builder.gep(first, [_INT(offset)]), writing=True)
 
-    return types.void(array, index), generate
+    return types.void(array, types.int64), generate
+
+
+@step
+def address_of(array: Any, row: int) -> int:
+    return int(np.int64(array.ctypes.data) + row * array.itemsize)
+
+
+@step
+def prefetch(array: Any, row: int) -> None:
+    prefetch_at(array, address_of(array, row))
+
+
+def emit_keep_rolled(builder: Any) -> None:
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=["convergent", "nounwind"])
 
 
 @intrinsic
-def lane_dot(_: Any, left: Any, right: Any) -> Any:
-    """16 values that add up to the dot product."""
+def keep_rolled(_: Any) -> Any:
+    """Stops LLVM from unrolling the loop that this is in.
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = zip(*(cgutils.unpack_tuple(builder, value) for value in args), strict=True)
-        total, *rest = [builder.fmul(a, b, flags=_CONTRACT) for a, b in pairs]
-        for product in rest:
-            total = builder.fadd(total, product, flags=_CONTRACT)
-        return cgutils.pack_array(builder, [total])
-
-    return Floats(1)(left, right), generate
+    The processor often guesses wrong where a short loop ends, and an unrolled one has several ends.
+    """
+    return types.void(), lambda context, builder, *_: emit_keep_rolled(builder)
 
 
-@intrinsic
-def sums(_: Any, array: Any, index: Any) -> Any:
-    """Lane `i` is the sum of element `index + i`: 16 sums for little more than the price of 4."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        (first,) = addresses(context, builder, signature, args)
-        units = [builder.load(builder.gep(first, [_INT(at)]), align=4) for at in range(LANES)]
-        for width in (8, 4, 2, 1):  # Each round folds pairs of units into one, half from each.
-            low = [lane + (LANES - width) * bool(lane & width) for lane in range(LANES)]
-            high = [lane + width for lane in low]
-            units = [
-                builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
-                for a, b in zip(units[:width], units[width:], strict=True)
-            ]
-        return cgutils.pack_array(builder, units)
-
-    return Floats(1)(array, index), generate
+def folded(builder: Any, unit: Any, lanes: int) -> Any:
+    """Adds the halves of a unit until it has only so many lanes."""
+    while (half := unit.type.count // 2) >= lanes:
+        halves = (shuffle(builder, unit, unit, [*range(at, at + half)]) for at in (0, half))
+        unit = builder.fadd(*halves)
+    return unit
 
 
 @intrinsic
 def total(_: Any, value: Any) -> Any:
-    """The sum of 16 values."""
+    """The sum of all the lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        unit = builder.extract_value(args[0], 0)
-        for width in (8, 4, 2, 1):
-            turned = _shuffle(builder, unit, unit, [lane ^ width for lane in range(LANES)])
-            unit = builder.fadd(unit, turned)
+        unit = folded(
+            builder, functools.reduce(builder.fadd, cgutils.unpack_tuple(builder, args[0])), 1
+        )
         return builder.extract_element(unit, _INT(0))
 
     return types.float32(value), generate
-
-
-@intrinsic
-def first_lanes(_: Any, value: Any, count: Any) -> Any:
-    """16 values, with all but the first `count` set to zero."""
-
-    def emit(builder: Any, unit: Any, limit: Any) -> Any:
-        numbers = UNIT([float(lane) for lane in range(LANES)])
-        return builder.select(builder.fcmp_ordered("<", numbers, limit), unit, UNIT(None))
-
-    return _lane_wise(value, (value, count), emit)
