@@ -1,6 +1,6 @@
 """Writing one Parquet shard, and reading it back only if it is the file that was written."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 import pyarrow as pa
@@ -21,35 +21,20 @@ _last_sound: dict[str, tuple[str, str]] = {}
 
 def write_shard(root: Location, table: Table, name: int | str, blocks: Iterable[pa.Table]) -> Shard:
     """Each block becomes one row group. The same rows give the same file, so a retry is safe."""
-    # Imported late, since it needs Numba, which a reader need not wait for.
-    from gramloom.storage.parquet.files import holds_only_numbers, parquet_file
-
-    sizes: list[int] = []
-
-    def counted() -> Iterator[pa.Table]:
-        for block in blocks:
-            sizes.append(len(block))
-            yield block
-
-    write = parquet_file if holds_only_numbers(table.schema) else _written_by_arrow
-    data = write(table.schema, counted(), packed=table.packed)
-    path = f"{table.name}/{name if isinstance(name, str) else shard_number(name)}.parquet"
-    return store_shard(root, path, data, sum(sizes), len(sizes))
-
-
-def _written_by_arrow(schema: pa.Schema, blocks: Iterable[pa.Table], *, packed: bool) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
+    sink, rows, count = pa.BufferOutputStream(), 0, 0
     with pq.ParquetWriter(
         sink,
-        schema,
+        table.schema,
         use_dictionary=False,
-        column_encoding=_packed_integers(schema) if packed else None,
+        column_encoding=_packed_integers(table.schema) if table.packed else None,
         write_statistics=False,
         write_batch_size=16_384,
     ) as writer:
         for block in blocks:
             writer.write_table(block, row_group_size=max(len(block), 1))
-    return sink.getvalue()
+            rows, count = rows + len(block), count + 1
+    path = f"{table.name}/{name if isinstance(name, str) else shard_number(name)}.parquet"
+    return store_shard(root, path, sink.getvalue(), rows, count)
 
 
 def store_shard(
@@ -133,6 +118,10 @@ def _manifest_stamp(root: Location) -> str | None:
 
 
 def _packed_integers(schema: pa.Schema) -> dict[str, str]:
-    return {
-        field.name: "DELTA_BINARY_PACKED" for field in schema if pa.types.is_integer(field.type)
+    leaves = {
+        f"{field.name}.list.element" if pa.types.is_list(field.type) else field.name: getattr(
+            field.type, "value_type", field.type
+        )
+        for field in schema
     }
+    return {path: "DELTA_BINARY_PACKED" for path, t in leaves.items() if pa.types.is_integer(t)}
