@@ -1,1 +1,1 @@
-"""Maps and reports of a model. `plot` needs the extra of that name."""
+"""Maps and reports of a model. They need the `plot` extra."""

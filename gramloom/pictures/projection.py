@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gramloom.arrays import Array
-from gramloom.pictures.tsne import tsne
 from gramloom.schemas.commands import MapSettings
+from gramloom.schemas.errors import needing_extra
 from gramloom.vectors.embeddings import Embeddings
 from gramloom.vectors.nearest import unit_rows
 
@@ -35,6 +35,9 @@ def project(vectors: Array, settings: MapSettings) -> Array:
     points: Array = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
     if settings.method == "pca" or len(vectors) < 5:
         return points
-    # Equal vectors would otherwise feel equal forces, and never part.
-    noise = np.random.default_rng(settings.seed).normal(0, 0.01 * points.std() or 1, points.shape)
-    return tsne(vectors, points + noise)
+    with needing_extra("plot"):
+        from sklearn.manifold import TSNE
+
+    start = points / (points[:, 0].std() or 1) * 1e-4
+    tsne = TSNE(perplexity=min(30, (len(vectors) - 1) / 3), init=start, random_state=settings.seed)
+    return tsne.fit_transform(centred)  # type: ignore[no-any-return]
