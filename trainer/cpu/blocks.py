@@ -19,6 +19,7 @@ from numba.extending import intrinsic
 from gramloom.arrays import Array
 from gramloom.trainer.cpu.simd import (
     CONTRACT,
+    LANES,
     REGISTERS,
     Floats,
     emit_keep_rolled,
@@ -101,7 +102,9 @@ class _Code(NamedTuple):
 
 
 def _fits(rows: int, columns: int) -> bool:
-    return rows * columns + min(rows, columns) + 1 <= REGISTERS
+    """For Arm, LLVM loads both sides of a block before it multiplies, so both need registers."""
+    factors = rows + columns if LANES == QUAD else min(rows, columns) + 1
+    return rows * columns + factors <= REGISTERS
 
 
 @intrinsic

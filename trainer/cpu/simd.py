@@ -8,6 +8,7 @@ Numba's disk cache.
 
 import functools
 import operator
+import platform
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,12 +20,20 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from gramloom.arrays import Array
 from gramloom.jit import emit_prefetch, step
 
-# AVX-512 has 32 registers of 16 lanes. AVX2 has 16 of 8, and NEON's 32 of 4 are used in twos.
-_WIDE = numba.config.CPU_NAME is None and llvmlite.binding.get_host_cpu_features().get("avx512f")
-LANES, REGISTERS = (16, 32) if _WIDE else (8, 16)
+
+def _vector_registers() -> tuple[int, int]:
+    """How many floats one holds, and how many there are: NEON's, AVX-512's or AVX2's."""
+    if platform.machine() in ("aarch64", "arm64"):
+        return 4, 32
+    native = numba.config.CPU_NAME is None
+    return (
+        (16, 32) if native and llvmlite.binding.get_host_cpu_features().get("avx512f") else (8, 16)
+    )
+
+
+LANES, REGISTERS = _vector_registers()
 CACHE_LINE = 64
 
 _INT = ir.IntType(32)
@@ -179,9 +188,19 @@ def store(_: Any, array: Any, row: Any, panel: Any, value: Any) -> Any:
     return (types.void(array, row, panel, value), generate) if fits else None
 
 
-@step
-def add(array: Array, row: int, panel: int, change: Any) -> None:
-    store(array, row, panel, load(array, row, panel) + change)
+@intrinsic
+def add(_: Any, array: Any, row: Any, panel: Any, change: Any) -> Any:
+    """In place, a unit at a time: there is no room for a second panel in the registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        found = addresses(context, builder, signature, args)
+        for unit, at in zip(cgutils.unpack_tuple(builder, args[3]), found, strict=True):
+            builder.store(
+                builder.fadd(builder.load(at, align=4), unit, flags=CONTRACT), at, align=4
+            )
+
+    fits = change == Floats.panel_of(array)
+    return (types.void(array, row, panel, change), generate) if fits else None
 
 
 @intrinsic
