@@ -57,8 +57,9 @@ class Matrices:
         list(map_ahead(fill, row_slices(self.inputs), threads=4))
 
 
-def row_slices(matrix: Array) -> Iterator[slice]:
-    step = max(1, _VALUES_AT_A_TIME // matrix.shape[1])
+def row_slices(matrix: Array, values: int = _VALUES_AT_A_TIME) -> Iterator[slice]:
+    """Each has up to so many `values`."""
+    step = max(1, min(values, _VALUES_AT_A_TIME) // matrix.shape[1])
     return (slice(row, row + step) for row in range(0, len(matrix), step))
 
 

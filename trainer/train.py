@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+from gramloom.allocator import keeping_freed_memory
 from gramloom.items.catalog import Catalog
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.manifest import ModelManifest, Recipe, Shard, by_table, model_recipe
@@ -51,6 +52,7 @@ def train(dataset: Dataset, out: Location, settings: TrainSettings) -> Model:
     return produce(out, ModelManifest, sources.recipe(settings), make, overwrite=settings.overwrite)
 
 
+@keeping_freed_memory()
 def _make(sources: Sources, asked: TrainSettings, space: Workspace) -> ModelManifest:
     dataset, previous, catalog = sources
     settings = with_epochs_chosen(with_event_epochs(asked, dataset.manifest), dataset.manifest)

@@ -18,6 +18,8 @@ from gramloom.trainer.matrices import row_slices
 
 # Trained vectors have values of a few units. Beyond this, a run has blown up but not yet overflowed.
 _LARGEST_VALUE = 1e3
+# Small shards use the same memory again and again, and fresh pages cost more than the encoding does.
+_SMALL_SHARD, _MOST_SMALL_SHARDS = 1 << 20, 64  # Values, and shards.
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class VectorWriter:
     def write(
         self, table: Table, matrix: Array, labels: Iterable[pa.Table] = (), threads: int = 2
     ) -> list[Shard]:
-        """`labels` are the table's other columns, in parts. Each thread holds about 130 MB."""
+        """`labels` are the table's other columns, in parts. Each thread holds up to 130 MB."""
         parts = list(labels)
         named = pa.concat_tables(parts) if parts else pa.table({})
 
@@ -38,8 +40,9 @@ class VectorWriter:
             if not -_LARGEST_VALUE < values.min() <= values.max() < _LARGEST_VALUE:
                 raise diverged(self.settings)
             block = table.of(*named[rows].columns, vector_column(values))
-            shard = write_shard(self.root, table, number, [block])
-            pa.default_memory_pool().release_unused()  # Writing is a run's peak of memory.
-            return shard
+            return write_shard(self.root, table, number, [block])
 
-        return list(map_ahead(write_part, enumerate(row_slices(matrix)), threads))
+        values = max(matrix.size // _MOST_SMALL_SHARDS, _SMALL_SHARD)
+        shards = list(map_ahead(write_part, enumerate(row_slices(matrix, values)), threads))
+        pa.default_memory_pool().release_unused()  # Writing is a run's peak of memory.
+        return shards
