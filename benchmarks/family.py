@@ -1,4 +1,4 @@
-"""Hierarchical softmax, document vectors, phrases and batched neighbours, beside gensim."""
+"""Document vectors, phrases and batched neighbours, beside gensim."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 import gramloom
 from benchmarks import measure as m
-from benchmarks.main_job import vectors, warm_up
+from benchmarks.main_job import warm_up
 
 DOCUMENT_MODELS = {"pv-dbow": 0, "pv-dm": 1}  # gensim's `dm`.
 GENSIM_INFERS = 50_000  # It infers one at a time, so a sample gives its rate.
@@ -112,7 +112,7 @@ def phrases_and_neighbours(corpus: Path, work: Path) -> None:
 def main() -> None:
     parser = m.parser(__doc__)
     parser.add_argument("--labelled", type=Path, help="a TSV with the columns label and text")
-    parser.add_argument("--only", nargs="+", default=["tree", "documents", "rest"])
+    parser.add_argument("--only", nargs="+", default=["documents", "rest"])
     options = parser.parse_args()
     with m.workspace() as work:
         warm_up(options.corpus, work)
@@ -123,8 +123,6 @@ def main() -> None:
             phrases_and_neighbours(options.corpus, work)
         if "documents" in options.only:
             documents(options.corpus, work)
-        if "tree" in options.only:
-            vectors(options.corpus, work, m.evaluation_files(options), 1, "hierarchical")
 
 
 if __name__ == "__main__":

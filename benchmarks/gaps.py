@@ -1,16 +1,10 @@
-"""Inputs and settings that nothing was tuned to, ranked by their gap to the usual case or the peer."""
+"""Inputs and settings that nothing was tuned to, beside the usual case or the peer."""
 
-import os
 from pathlib import Path
-from unittest import mock
-
-import numpy as np
 
 from benchmarks import measure as m
 from benchmarks import shapes
 from benchmarks.main_job import warm_up
-from gramloom.schemas.tables import TRIPLES
-from gramloom.storage.folders import open_dataset
 
 
 def inputs(corpus: Path, work: Path, raw: Path | None, chinese: Path | None) -> None:
@@ -54,7 +48,7 @@ def inputs(corpus: Path, work: Path, raw: Path | None, chinese: Path | None) -> 
         )
 
 
-def settings(corpus: Path, work: Path, epochs: int) -> None:
+def settings(corpus: Path, work: Path, epochs: int, chosen: list[str]) -> None:
     """gensim's training alone, against our whole process."""
     cases = {
         "Dimension 32": (corpus, {"vector_size": 32}),
@@ -65,24 +59,21 @@ def settings(corpus: Path, work: Path, epochs: int) -> None:
         "Three-word query log": (shapes.query_log(corpus, work / "queries.txt"), {}),
         "One line of 100 MB": (shapes.one_line(corpus, work / "line.txt"), {}),
     }
-    rows = []
+    m.heading(
+        f"Skip-gram, `--epochs {epochs}`", "gensim, seconds", *m.instruction_sets(), "Peak MB"
+    )
     for name, (path, given) in cases.items():
+        if chosen and name not in chosen:
+            continue
         drawing = (f"--window={given.get('window', 5)}", f"--negatives={given.get('negative', 5)}")
         m.gramloom(
             "prepare", path, *m.LIKE_GENSIM, "--order=1", "--draws=0", *drawing, out=work / "data"
         )
         dim = f"--dim={given.get('vector_size', 100)}"
-        m.gramloom(
-            "train", work / "small", dim, "--epochs=1", out=work / "model"
-        )  # Compiles for it.
-        ours = m.gramloom(
-            "train",
-            work / "data",
-            dim,
-            f"--epochs={epochs}",
-            "--learning-rate=0.025",
-            out=work / "model",
-        )
+        flags, ours = (dim, f"--epochs={epochs}", "--learning-rate=0.025"), []
+        for _ in m.instruction_sets():
+            m.gramloom("train", work / "small", dim, "--epochs=1", out=work / "model")  # Compiles.
+            ours.append(m.gramloom("train", work / "data", *flags, out=work / "model"))
         if name.startswith(
             "One line"
         ):  # gensim's threads would each read all of it; give it lines.
@@ -93,42 +84,8 @@ def settings(corpus: Path, work: Path, epochs: int) -> None:
         theirs = m.peer(
             "word2vec", corpus=path, out=work / "peer.npz", sg=1, epochs=epochs, **given
         ).json()["training"]
-        rows.append((theirs / ours.seconds, name, theirs, ours))
-    m.heading(f"Skip-gram, `--epochs {epochs}`", "gensim, seconds", "gramloom", "Speed", "Peak MB")
-    for speed, name, theirs, ours in sorted(rows):
-        m.row(
-            name, f"{theirs:.1f}", f"{ours.seconds:.1f}", f"{speed:.1f}×", f"{ours.megabytes:.0f}"
-        )
-
-
-def kernel(corpus: Path, work: Path) -> None:
-    """A pair of rows costs three multiply-adds for each value: its score and its two updates."""
-    m.gramloom("prepare", corpus, *m.LIKE_GENSIM, "--order=1", out=work / "data")
-    pairs = 6 * sum(
-        len(part["context"].combine_chunks().values)
-        for part in open_dataset(work / "data").stream(TRIPLES, ["context"])
-    )
-    peak = m.peer("matrix_product").json()["rate"]
-    m.heading(
-        "Skip-gram, compiled for",
-        "Seconds, whole process",
-        "GFLOP/s in an epoch",
-        f"Share of {peak / 1e9:.0f}",
-    )
-    for name, variables in (
-        ("this processor", {}),
-        ("AVX2 only", {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}),
-    ):
-        with mock.patch.dict(os.environ, variables):
-            m.gramloom("train", work / "small", "--epochs=2", out=work / "model")
-            run = m.gramloom("train", work / "data", m.PEERS_EPOCHS, "--json", out=work / "model")
-        rate = (
-            6
-            * 100
-            * pairs
-            / np.median([epoch["seconds"] for epoch in run.json()["model"]["epochs"]])
-        )
-        m.row(name, f"{run.seconds:.1f}", f"{rate / 1e9:.0f}", f"{rate / peak:.0%}")
+        cells = (f"{run.seconds:.1f} ({theirs / run.seconds:.1f}×)" for run in ours)
+        m.row(name, f"{theirs:.1f}", *cells, f"{ours[0].megabytes:.0f}")
 
 
 def main() -> None:
@@ -136,16 +93,15 @@ def main() -> None:
     parser.add_argument("--raw", type=Path, help="English as published")
     parser.add_argument("--chinese", type=Path, help="unsegmented Chinese")
     parser.add_argument("--epochs", type=int, default=1)
-    parser.add_argument("--only", nargs="+", default=["inputs", "settings", "kernel"])
+    parser.add_argument("--settings", nargs="+", default=[], help="by name; the default is all")
+    parser.add_argument("--only", nargs="+", default=["inputs", "settings"])
     options = parser.parse_args()
     with m.workspace() as work:
         warm_up(options.corpus, work)
         if "inputs" in options.only:
             inputs(options.corpus, work, options.raw, options.chinese)
-        if "kernel" in options.only:
-            kernel(options.corpus, work)
         if "settings" in options.only:
-            settings(options.corpus, work, options.epochs)
+            settings(options.corpus, work, options.epochs, options.settings)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The main job beside gensim and KenLM's `lmplz`: time, peak memory and quality."""
 
+import argparse
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +11,7 @@ import numpy as np
 import gramloom as api
 from benchmarks import measure as m
 
+LOSSES = ["negative", "hierarchical"]
 RATES = {"skipgram": 0.025, "cbow": 0.05}  # word2vec's own, given to both sides.
 
 
@@ -26,61 +29,54 @@ def gensim(corpus: Path, work: Path, **settings: object) -> tuple[m.Measured, ap
 def warm_up(corpus: Path, work: Path) -> None:
     """Compiles the kernels."""
     small = m.head(corpus, 2_000_000, work / "small.txt")
-    m.gramloom("run", small, "--epochs=2", out=work / "small")
-    m.gramloom(
-        "train",
-        work / "small",
-        "--model=pv-dbow",
-        "--loss=hierarchical",
-        "--epochs=1",
-        out=work / "tree",
-    )
-    m.gramloom("export", work / "small", "--format=arpa", out=work / "small.arpa")
+    tree = "--model=pv-dbow", "--loss=hierarchical", "--epochs=1"
+    for _ in m.instruction_sets():
+        m.gramloom("prepare", small, "--tokenizer=whitespace", "--order=5", out=work / "small")
+        m.gramloom("run", small, "--epochs=2", out=work / "small")
+        m.gramloom("train", work / "small", *tree, out=work / "tree")
+        m.gramloom("export", work / "small", "--format=arpa", out=work / "small.arpa")
 
 
-def vectors(
-    corpus: Path, work: Path, files: list[Path], seeds: int, loss: str = "negative"
-) -> None:
-    tree = {"hs": 1, "negative": 0} if loss == "hierarchical" else {}
+def report(name: str, tool: str, results: list[list[float]], peer: float | None = None) -> None:
+    """Each of `results` has a run's seconds, its megabytes and its scores."""
+    seconds, megabytes, *quality = np.mean(results, axis=0)
+    speed, scores = f"{(peer or seconds) / seconds:.1f}×", (f"{score:.3f}" for score in quality)
+    m.row(name, tool, f"{seconds:.1f}", speed, f"{megabytes:.0f}", *scores)
+
+
+def vectors(corpus: Path, work: Path, files: list[Path], options: argparse.Namespace) -> None:
     m.heading("Work", "Tool", "Seconds", "Speed", "Peak MB", *(file.stem for file in files))
+    seeds = range(1, options.seeds + 1)
+    for seed in seeds:
+        flags = *m.LIKE_GENSIM, "--order=1", f"--seed={seed}"
+        m.gramloom("prepare", corpus, *flags, out=work / f"data{seed}")
 
-    def report(name: str, tool: str, runs: list[tuple[float, float, list[float]]], peer: float):
-        seconds, megabytes, quality = (np.mean(part, axis=0) for part in zip(*runs, strict=True))
-        speed = f"{(peer or seconds) / seconds:.1f}×"
-        m.row(
-            name, tool, f"{seconds:.1f}", speed, f"{megabytes:.0f}", *(f"{q:.3f}" for q in quality)
-        )
+    def ours(name: str, peer: float, command: str, *flags: object) -> None:
+        for instructions in m.instruction_sets():
+            results = []
+            for seed in seeds:
+                source = work / f"data{seed}" if command == "train" else corpus
+                given = *flags, m.PEERS_EPOCHS, f"--seed={seed}"
+                run = m.gramloom(command, source, *given, out=work / "model")
+                results.append([run.seconds, run.megabytes, *m.scores(work / "model", files)])
+            report(name, f"gramloom, {instructions}", results, peer)
 
-    text_to_vectors = 0.0
-    for model, rate in RATES.items():
-        ours, theirs, vocabulary = [], [], []
-        for seed in range(1, seeds + 1):
-            flags = (
-                f"--model={model}",
-                f"--learning-rate={rate}",
-                f"--seed={seed}",
-                m.PEERS_EPOCHS,
-            )
-            m.gramloom("prepare", corpus, *m.LIKE_GENSIM, "--order=1", flags[2], out=work / "data")
-            run = m.gramloom("train", work / "data", *flags, f"--loss={loss}", out=work / "model")
-            ours.append((run.seconds, run.megabytes, scores(work / "model", files)))
-            run, learnt = gensim(
-                corpus, work, sg=int(model == "skipgram"), alpha=rate, seed=seed, **tree
-            )
-            theirs.append((run.json()["training"], run.megabytes, scores(learnt, files)))
+    for loss, model in itertools.product(options.losses, RATES):
+        settings = {"sg": int(model == "skipgram"), "alpha": RATES[model]}
+        settings |= {"hs": 1, "negative": 0} if loss == "hierarchical" else {}
+        theirs, vocabulary = [], []
+        for seed in seeds[: options.peer_seeds]:
+            run, learnt = gensim(corpus, work, seed=seed, **settings)
+            theirs.append([run.json()["training"], run.megabytes, *scores(learnt, files)])
             vocabulary.append(run.json()["vocabulary"])
-        training = m.mean([seconds for seconds, *_ in theirs])
-        text_to_vectors = text_to_vectors or training + m.mean(vocabulary)
-        report(f"{model}, training alone", "gensim", theirs, 0)
-        report(f"`train --model {model}`", "gramloom", ours, training)
-    if tree:
-        return
-    m.row("skipgram, vocabulary and training", "gensim", f"{text_to_vectors:.1f}", "1.0×")
-    lean = ("--order=1", "--draws=0", *m.LIKE_GENSIM, "--learning-rate=0.025")
-    for name, flags in (("`run --epochs 5`", ()), ("`run --order 1 --draws 0`", lean)):
-        run = m.gramloom("run", corpus, *flags, m.PEERS_EPOCHS, out=work / "run")
-        result = run.seconds, run.megabytes, scores(work / "run", files)
-        report(name, "gramloom", [result], text_to_vectors)
+        name, training = f"{model}, {loss}", m.mean([seconds for seconds, *_ in theirs])
+        report(f"{name}: training alone", "gensim", theirs)
+        flags = f"--model={model}", f"--loss={loss}", f"--learning-rate={RATES[model]}"
+        ours(f"{name}: `train`", training, "train", *flags)
+        if (model, loss) == ("skipgram", "negative"):
+            whole = training + m.mean(vocabulary)
+            m.row(f"{name}: vocabulary and training", "gensim", f"{whole:.1f}", "1.0×")
+            ours("`run --epochs 5`", whole, "run")
 
 
 def lmplz(corpus: Path, arpa: Path, order: int, *flags: object) -> m.Measured:
@@ -88,36 +84,37 @@ def lmplz(corpus: Path, arpa: Path, order: int, *flags: object) -> m.Measured:
     return m.measure("lmplz", "-o", order, "-S", "4G", "--discount_fallback", *places, *flags)
 
 
-def language_models(corpus: Path, work: Path) -> None:
+def language_models(corpus: Path, work: Path, orders: list[int], repeats: int) -> None:
     m.heading("Work", "Tool", "Seconds", "Speed", "Peak MB")
-    for order in (3, 5):
+    for order in orders:
         peer = lmplz(corpus, work / "lmplz.arpa", order) if shutil.which("lmplz") else None
-        flags = (corpus, "--tokenizer=whitespace", f"--order={order}")
-        whole = m.gramloom("prepare", *flags, out=work / "data")
-        alone = m.gramloom("prepare", *flags, "--draws=0", out=work / "data")
-        export = m.gramloom("export", work / "data", "--format=arpa", out=work / "ours.arpa")
-        both = m.Measured(
-            alone.seconds + export.seconds, max(alone.megabytes, export.megabytes), ""
-        )
-        for name, tool, run in (
-            (f"order {order}, text to ARPA", "lmplz", peer),
-            (f"`prepare --order {order}`", "gramloom", whole),
-            (f"`prepare --order {order} --draws 0`", "gramloom", alone),
-            ("the same, then `export --format arpa`", "gramloom", both),
-        ):
-            if run:
-                speed = f"{peer.seconds / run.seconds:.1f}×" if peer else "no lmplz on PATH"
-                m.row(name, tool, f"{run.seconds:.1f}", speed, f"{run.megabytes:.0f}")
+        if peer:
+            report(f"order {order}, text to ARPA", "lmplz", [[peer.seconds, peer.megabytes]])
+        flags = corpus, "--tokenizer=whitespace", f"--order={order}", "--draws=0"
+        for instructions in m.instruction_sets():
+            alone, both = [], []
+            for _ in range(repeats):
+                first = m.gramloom("prepare", *flags, out=work / "data")
+                then = m.gramloom("export", work / "data", "--format=arpa", out=work / "ours.arpa")
+                alone.append([first.seconds, first.megabytes])
+                both.append([first.seconds + then.seconds, max(first.megabytes, then.megabytes)])
+            tool, theirs = f"gramloom, {instructions}", peer and peer.seconds
+            report(f"`prepare --order {order} --draws 0`", tool, alone, theirs)
+            report("the same, then `export --format arpa`", tool, both, theirs)
 
 
 def main() -> None:
     parser = m.parser(__doc__)
     parser.add_argument("--seeds", type=int, default=1, help="runs to average")
+    parser.add_argument("--peer-seeds", type=int, help="fewer for the peer, which is slow")
+    parser.add_argument("--losses", nargs="*", choices=LOSSES, default=LOSSES)
+    parser.add_argument("--orders", nargs="*", type=int, default=[3, 5])
     options = parser.parse_args()
     with m.workspace() as work:
         warm_up(options.corpus, work)
-        vectors(options.corpus, work, m.evaluation_files(options), options.seeds)
-        language_models(options.corpus, work)
+        if options.losses:
+            vectors(options.corpus, work, m.evaluation_files(options), options)
+        language_models(options.corpus, work, options.orders, options.seeds)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from gramloom import Embeddings, evaluate
 from gramloom.threads import available_cores
@@ -61,6 +62,15 @@ def gramloom(*arguments: object, out: Path | None = None) -> Measured:
         return measure(*GRAMLOOM, *arguments)
     remove(out)
     return measure(*GRAMLOOM, *arguments, "--out", out)
+
+
+def instruction_sets() -> Iterator[str]:
+    """Names each that this processor can run, and meanwhile has our commands compile for it."""
+    has_wider = "avx512f" in Path("/proc/cpuinfo").read_text()
+    yield "AVX-512" if has_wider else "this processor"
+    if has_wider:
+        with mock.patch.dict(os.environ, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES=""):
+            yield "AVX2"
 
 
 def peer(name: str, **arguments: object) -> Measured:

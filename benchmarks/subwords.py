@@ -32,9 +32,8 @@ def main() -> None:
 
     with m.workspace() as work:
         small = m.head(options.corpus, 2_000_000, work / "small.txt")
-        m.gramloom(
-            "run", small, subwords, "--epochs=2", out=work / "small"
-        )  # Compiles the kernels.
+        for _ in m.instruction_sets():  # Compiles the kernels.
+            m.gramloom("run", small, subwords, "--epochs=2", out=work / "small")
         m.gramloom("prepare", options.corpus, *flags, "--order=1", out=work / "data")
         m.heading("Work", "Seconds", "Speed", "Peak MB", *(file.stem for file in files))
         for command in options.fasttext:
@@ -50,11 +49,14 @@ def main() -> None:
             ),
             (f"run --subwords {options.subwords}", ("run", options.corpus, *flags)),
         ):
-            runs = []
-            for seed in range(1, options.seeds + 1):
-                run = m.gramloom(*command, subwords, f"--seed={seed}", out=work / "ours")
-                runs.append((run, m.scores(work / "ours", files)))
-            report(f"`{name}`", runs)
+            for instructions in m.instruction_sets():
+                runs = []
+                for seed in range(1, options.seeds + 1):
+                    run = m.gramloom(*command, subwords, f"--seed={seed}", out=work / "ours")
+                    runs.append((run, m.scores(work / "ours", files)))
+                report(f"`{name}`, {instructions}", runs)
+                if command[0] == "run":  # What it adds to `train` is much the same for both.
+                    break
 
 
 if __name__ == "__main__":
