@@ -17,6 +17,10 @@ class Table:
     schema: pa.Schema
     # Bit-packed integers halve a shard for little time, but not every warehouse loads them.
     packed: bool = True
+    # Integers that mostly equal their neighbours. Snappy shrinks those in less time than packing takes.
+    repetitive: tuple[str, ...] = ()
+    # Floats that Snappy would spend time on and barely shrink.
+    incompressible: tuple[str, ...] = ()
 
     def of(self, *columns: object) -> pa.Table:
         """Rows of this table, from its columns in order."""
@@ -126,6 +130,8 @@ def ngrams(order: int) -> Table:
         _schema(
             **words, count=pa.int64(), adjusted_count=pa.int64(), log10_probability=pa.float32()
         ),
+        repetitive=(f"word_{order - 1}", "count", "adjusted_count") if order > 2 else (),
+        incompressible=("log10_probability",),
     )
 
 
@@ -135,4 +141,5 @@ def contexts(length: int) -> Table:
     return Table(
         f"ngrams/context-{length}",
         _schema(**words, continuations=pa.int32(), log10_backoff=pa.float32()),
+        repetitive=(f"word_{length}", "continuations") if length > 1 else (),
     )

@@ -26,9 +26,9 @@ def write_shard(root: Location, table: Table, name: int | str, blocks: Iterable[
         sink,
         table.schema,
         use_dictionary=False,
-        column_encoding=_packed_integers(table.schema) if table.packed else None,
         write_statistics=False,
         write_batch_size=16_384,
+        **_column_options(table),
     ) as writer:
         for block in blocks:
             writer.write_table(block, row_group_size=max(len(block), 1))
@@ -117,11 +117,14 @@ def _manifest_stamp(root: Location) -> str | None:
     return None
 
 
-def _packed_integers(schema: pa.Schema) -> dict[str, str]:
-    leaves = {
-        f"{field.name}.list.element" if pa.types.is_list(field.type) else field.name: getattr(
-            field.type, "value_type", field.type
-        )
-        for field in schema
-    }
-    return {path: "DELTA_BINARY_PACKED" for path, t in leaves.items() if pa.types.is_integer(t)}
+def _column_options(table: Table) -> dict[str, dict[str, str]]:
+    """Each column is either packed or compressed: Snappy takes only a few percent off packed bits."""
+    encodings, codecs = {}, {}
+    for field in table.schema:
+        is_list = pa.types.is_list(field.type)
+        path = f"{field.name}.list.element" if is_list else field.name
+        is_integer = pa.types.is_integer(field.type.value_type if is_list else field.type)
+        is_packed = table.packed and is_integer and field.name not in table.repetitive
+        encodings[path] = "DELTA_BINARY_PACKED" if is_packed else "PLAIN"
+        codecs[path] = "none" if is_packed or field.name in table.incompressible else "snappy"
+    return {"column_encoding": encodings, "compression": codecs}
