@@ -20,7 +20,7 @@ from gramloom.trainer.cpu.fixed_point import (
     load_steps,
     rounded_down,
 )
-from gramloom.trainer.cpu.kernel import Block, train_span
+from gramloom.trainer.cpu.kernel import ArrangedBlock, train_span
 from gramloom.trainer.cpu.passes import Pass, Weights
 from gramloom.trainer.cpu.products import Scratch
 from gramloom.trainer.cpu.rows import RowLayout
@@ -68,7 +68,7 @@ class Summed(NamedTuple):
 def train_bags(
     weights: Weights,
     scratch: Scratch,
-    block: Block,
+    block: ArrangedBlock,
     how: Pass,
     sources: Ragged,
     bags: Bags,

@@ -39,7 +39,7 @@ from gramloom.trainer.cpu.rows import RowLayout
 from gramloom.trainer.cpu.simd import if_less, keep_rolled, load, store, total, zeros_for
 
 TILE = 16
-_POOL_SHARE = 0.68  # Of the negatives that a word would meet in its triples.
+_POOL_SHARE = 2 / 3  # Of the negatives that a word would meet in its triples.
 # All of a word's scores in a tile move it at once, so their number times the rate is held under this.
 # Somewhat more than twice as much diverges on text, where a word often comes twice in a tile.
 _LARGEST_LOAD = 5.0
@@ -60,7 +60,7 @@ class Bands(NamedTuple):
     starts: Array
     ends: Array
     noise: Array  # The negatives, end to end. Pools are taken from it in turn.
-    pool: int
+    largest_pool: int
     negatives: int
     window: int
     repeats: int  # A tile ends early rather than take a word more often than this.
@@ -70,10 +70,9 @@ class Bands(NamedTuple):
     @classmethod
     def of(cls, triples: Triples, how: Pass, drawing: PrepareSettings) -> "Bands":
         window, negatives = drawing.window, drawing.negatives
-        starts, ends, weight = _reaches(triples.left, how.skipped, window)
+        starts, ends = _reaches(triples.left, how.skipped, window)
         noise = _every_nth_list(triples.negatives, how.sharing)
-        met = negatives * weight / max(len(starts), 1)
-        pool = min(QUAD * math.ceil(_POOL_SHARE * met / QUAD), len(noise))
+        pool = min(math.ceil(_POOL_SHARE * negatives * (window + 1)) + QUAD, len(noise))
         counting = Numbers.zeros(max(pool, 2 * window + QUAD))
         counting.ones[:] = np.arange(len(counting.ones))
         repeats, seen = max(safe_repeats(how.first_rate, drawing), 1), np.zeros(_BUCKETS, np.uint8)
@@ -82,25 +81,29 @@ class Bands(NamedTuple):
         )
 
     def scratch(self, layout: RowLayout) -> Scratch:
-        width = 2 * self.window + self.pool + 3 * QUAD
+        width = 2 * self.window + self.largest_pool + 3 * QUAD
         return Scratch.of(layout, TILE, TILE + width, TILE * width)
 
 
+class Tile(NamedTuple):
+    first: int  # Its place in the stream.
+    rows: int
+    pool: int  # How many negatives it has.
+
+
 @kernel
-def _reaches(left: Array, skipped: Array, window: int) -> tuple[Array, Array, float]:
-    """`starts` and `ends`, and the weight of all the neighbours. Only a line's first has no `left`."""
-    size, weight = len(left), 0
+def _reaches(left: Array, skipped: Array, window: int) -> tuple[Array, Array]:
+    """`starts` and `ends`. Only a line's first word has none to its `left`."""
+    size = len(left)
     starts, ends = np.empty(size, np.int32), np.empty(size, np.int32)
     first, end = 0, size
     for at in range(size):
         first = at if left[at] == 0 or skipped[at] else first
         starts[at] = max(first, at - window)
-        before = at - starts[at]
-        weight += before * (2 * window + 1 - before)
     for at in range(size - 1, -1, -1):
         ends[np.uint64(at)] = min(end, at + window + 1)
         end = at if starts[np.uint64(at)] == at else end
-    return starts, ends, weight / window
+    return starts, ends
 
 
 @kernel
@@ -123,11 +126,12 @@ def train_bands(
     first, loss, predictions = span.start, 0.0, 0.0
     while first < span.stop:
         rows = _tile_rows(bands, first, min(TILE, span.stop - first))
-        _want_next_tile(weights, scratch, bands, how, sources, first, rows)
+        tile = Tile(first, rows, _pool_size(bands, first, rows))
+        _want_next_tile(weights, scratch, bands, how, sources, tile)
         for row in range(rows):
             copy_input(inputs, sources[np.uint64(first + row)], scratch, row)
-        _list_targets(scratch, bands, how, first, rows)
-        groups, pairs, weight = _weigh_pairs(scratch, bands, first, rows)
+        _list_targets(scratch, bands, how, tile)
+        groups, pairs, weight = _weigh_pairs(scratch, bands, tile)
         score(outputs, scratch, groups)
         loss += find_slopes(scratch, pairs, rate_for(how, first))
         predictions += weight
@@ -152,65 +156,70 @@ def _tile_rows(bands: Bands, first: int, most: int) -> int:
 
 
 @step
-def _pool_start(bands: Bands, first: int) -> int:
+def _pool_size(bands: Bands, first: int, rows: int) -> int:
+    """Enough for the word whose neighbours weigh most, so short lines need few."""
+    most, twice = 0, 2 * bands.window + 1
+    for at in range(first, first + rows):
+        before, after = at - bands.starts[np.uint64(at)], bands.ends[np.uint64(at)] - 1 - at
+        most = max(most, before * (twice - before) + after * (twice - after))
+    met = bands.negatives * most / (2 * bands.window)
+    return min(padded(round(_POOL_SHARE * met)), bands.largest_pool)
+
+
+@step
+def _pool_start(bands: Bands, first: int, pool: int) -> int:
     """Pools move evenly through the noise. Where there is too little of it, they overlap."""
-    spare = len(bands.noise) - bands.pool
-    return min(first * len(bands.noise) // len(bands.centers), first * bands.pool // TILE, spare)
+    return min(first * len(bands.noise) // len(bands.centers), len(bands.noise) - pool)
 
 
 @step
 def _want_next_tile(
-    weights: Weights,
-    scratch: Scratch,
-    bands: Bands,
-    how: Pass,
-    sources: Array,
-    first: int,
-    rows: int,
+    weights: Weights, scratch: Scratch, bands: Bands, how: Pass, sources: Array, tile: Tile
 ) -> None:
-    last, following = len(bands.centers) - 1, first + rows
-    for at in range(following, following + rows):
+    """It is taken to be like this one."""
+    (first, rows, pool), last = tile, len(bands.centers) - 1
+    for at in range(first + rows, first + 2 * rows):
         keep_rolled()
         want(scratch.wanted, weights.inputs, sources[np.uint64(min(at, last))])
         entering = bands.centers[np.uint64(min(at + bands.window, last))]
         want(scratch.wanted, weights.outputs, output_row(how, entering))
-    for at in range(_pool_start(bands, first), _pool_start(bands, following)):
+    following = _pool_start(bands, first + rows, pool)
+    for at in range(max(following, _pool_start(bands, first, pool) + pool), following + pool):
         keep_rolled()
-        negative = bands.noise[np.uint64(at + bands.pool)]
-        want(scratch.wanted, weights.outputs, output_row(how, negative))
+        want(scratch.wanted, weights.outputs, output_row(how, bands.noise[np.uint64(at)]))
 
 
 @step
-def _list_targets(scratch: Scratch, bands: Bands, how: Pass, first: int, rows: int) -> None:
+def _list_targets(scratch: Scratch, bands: Bands, how: Pass, tile: Tile) -> None:
     """The pool, and then the words from the first row's first neighbour to the last row's last."""
-    pool, start = _pool_start(bands, first), bands.starts[np.uint64(first)]
-    for at in range(bands.pool):
-        scratch.targets[at] = output_row(how, bands.noise[np.uint64(pool + at)])
+    first, rows, pool = tile
+    drawn, start = _pool_start(bands, first, pool), bands.starts[np.uint64(first)]
+    for at in range(pool):
+        scratch.targets[at] = output_row(how, bands.noise[np.uint64(drawn + at)])
     for at in range(bands.ends[np.uint64(first + rows - 1)] - start):
         word = bands.centers[np.uint64(start + at)]
-        scratch.targets[np.uint64(bands.pool + at)] = output_row(how, word)
+        scratch.targets[np.uint64(pool + at)] = output_row(how, word)
 
 
 @step
-def _weigh_pairs(scratch: Scratch, bands: Bands, first: int, rows: int) -> tuple[int, int, float]:
+def _weigh_pairs(scratch: Scratch, bands: Bands, tile: Tile) -> tuple[int, int, float]:
     """The first group is all the rows against the pool. Then each four rows have a part of the band.
 
     Returns the numbers of groups and of pairs, and the weight of all the neighbours.
     """
-    pairs, groups = keep_group(scratch, 0, Group(0, rows, 0, bands.pool, 0)), 1
-    per_negative, weight = np.float32(-bands.negatives / max(bands.pool, 1)), np.float32(0)
-    first_target = bands.pool - bands.starts[np.uint64(first)]
+    first, rows, pool = tile
+    pairs, groups = keep_group(scratch, 0, Group(0, rows, 0, pool, 0)), 1
+    per_negative, weight = np.float32(-bands.negatives / max(pool, 1)), np.float32(0)
+    first_target = pool - bands.starts[np.uint64(first)]
     for top in range(0, rows, 4):
         height, start = min(4, rows - top), bands.starts[np.uint64(first + top)]
-        width = bands.ends[np.uint64(first + top + height - 1)] - start
+        end = bands.ends[np.uint64(first + top + height - 1)]
         for row in range(top, top + height):
-            pair = pairs + (row - top) * padded(width)
-            neighbours = _weigh_neighbours(
-                scratch, bands, first + row, range(start, start + width), pair
-            )
-            _weigh_pool(scratch, bands, row, neighbours * per_negative)
+            pair = pairs + (row - top) * padded(end - start)
+            neighbours = _weigh_neighbours(scratch, bands, first + row, range(start, end), pair)
+            _weigh_pool(scratch, bands, row, pool, neighbours * per_negative)
             weight += neighbours
-        group = Group(top, height, first_target + start, width, pairs)
+        group = Group(top, height, first_target + start, end - start, pairs)
         pairs, groups = keep_group(scratch, groups, group), groups + 1
     return groups, pairs, float(weight)
 
@@ -235,9 +244,9 @@ def _weigh_neighbours(
 
 
 @step
-def _weigh_pool(scratch: Scratch, bands: Bands, row: int, weight: np.float32) -> None:
-    quads = padded(bands.pool) // QUAD
+def _weigh_pool(scratch: Scratch, bands: Bands, row: int, pool: int, weight: np.float32) -> None:
+    quads = padded(pool) // QUAD
     for quad in range(quads):
         keep_rolled()
-        weights = if_less(load(bands.counting.quads, quad, 0), bands.pool, weight, 0.0)
+        weights = if_less(load(bands.counting.quads, quad, 0), pool, weight, 0.0)
         store(scratch.slopes.quads, row * quads + quad, 0, weights)

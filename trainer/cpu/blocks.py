@@ -35,7 +35,7 @@ QUAD = 4  # The dot products of one row that are worked out together.
 _INDEX = ir.IntType(64)
 
 
-class Terms(NamedTuple):
+class ListedRows(NamedTuple):
     """Rows `numbers[first : first + size]` of `matrix`."""
 
     matrix: Array
@@ -158,7 +158,7 @@ def _four_totals(builder: Any, units: list[Any]) -> Any:
 
 @intrinsic
 def add_weighted_sums(_: Any, matrix: Any, rows: Any, factors: Any, terms: Any) -> Any:
-    """Adds a weighted sum of the `Terms` to each of `matrix`'s `rows`, which may repeat."""
+    """Adds a weighted sum of the `terms` to each of `matrix`'s `rows`, which may repeat."""
     shape, unit = shape_of(matrix), Floats.panel_of(matrix).unit
     # A panel is taken in strips of units, as few and as even as the registers allow.
     strips = -(-shape.units // max(n for n in range(1, REGISTERS) if _fits(len(rows), n)))
@@ -167,7 +167,7 @@ def add_weighted_sums(_: Any, matrix: Any, rows: Any, factors: Any, terms: Any) 
     def add_strip(code: _Code, args: Any, panel: Any, strip: slice) -> None:
         builder, sums = code.builder, code.zeros(unit, len(rows), strip.stop - strip.start)
         by = Factors(*cgutils.unpack_tuple(builder, args[2]))
-        of = Terms(*cgutils.unpack_tuple(builder, args[3]))
+        of = ListedRows(*cgutils.unpack_tuple(builder, args[3]))
         with code.loop(of.size) as index:
             term = code.element(terms[1], of.numbers, of.first, index, _INDEX(1))
             units = code.units(terms[0], of.matrix, term, panel)[strip]

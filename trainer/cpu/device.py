@@ -14,7 +14,7 @@ from gramloom.trainer.cpu.bands import Bands, safe_repeats
 from gramloom.trainer.cpu.by_triple import ByTriple
 from gramloom.trainer.cpu.copies import HotCopies, training_threads
 from gramloom.trainer.cpu.fixed_point import FixedRows
-from gramloom.trainer.cpu.kernel import Block, train_block
+from gramloom.trainer.cpu.kernel import ArrangedBlock, train_block
 from gramloom.trainer.cpu.passes import Pass
 from gramloom.trainer.matrices import Matrices
 from gramloom.trainer.objective import Objective
@@ -95,7 +95,7 @@ class CpuSteps:
     def take(self, triples: Triples, how: Pass, bands: PrepareSettings | None = None) -> LossSums:
         """To learn the triples in bands, give the settings that drew them."""
         matrices, layout, size = self._matrices, self._matrices.layout, len(triples.center)
-        block: Block
+        block: ArrangedBlock
         if bands:
             block = Bands.of(triples, how, bands)
             sources = Ragged(read_only(np.arange(size + 1, dtype=np.int32)), triples.center)

@@ -16,11 +16,11 @@ from gramloom.trainer.cpu.by_triple import ByTriple, train_by_triple
 from gramloom.trainer.cpu.passes import Pass, Weights
 from gramloom.trainer.cpu.products import Scratch
 
-Block = Bands | ByTriple
+ArrangedBlock = Bands | ByTriple
 
 
 def train_span(
-    weights: Weights, scratch: Scratch, block: Block, how: Pass, sources: Array, span: range
+    weights: Weights, scratch: Scratch, block: ArrangedBlock, how: Pass, sources: Array, span: range
 ) -> tuple[float, float]:
     """The summed loss and the number of predictions. `sources` are the input words' rows."""
     raise TypeError("only kernels call this")
@@ -34,6 +34,6 @@ def _way_through(weights: Any, scratch: Any, block: Any, how: Any, sources: Any,
 
 @kernel
 def train_block(
-    weights: Weights, scratch: Scratch, block: Block, how: Pass, sources: Array
+    weights: Weights, scratch: Scratch, block: ArrangedBlock, how: Pass, sources: Array
 ) -> tuple[float, float]:
     return train_span(weights, scratch, block, how, sources, range(len(how.skipped)))

@@ -12,13 +12,13 @@ import numpy as np
 
 from gramloom.arrays import Array
 from gramloom.jit import step
-from gramloom.trainer.cpu.blocks import QUAD, Factors, Terms, add_weighted_sums, dot_products
+from gramloom.trainer.cpu.blocks import QUAD, Factors, ListedRows, add_weighted_sums, dot_products
 from gramloom.trainer.cpu.fetching import Wanted, fetch_one
 from gramloom.trainer.cpu.logistic import logistic
 from gramloom.trainer.cpu.rows import RowLayout, aligned_zeros
 from gramloom.trainer.cpu.simd import (
     LANES,
-    Shape,
+    RowShape,
     add,
     if_less,
     keep_rolled,
@@ -43,7 +43,7 @@ class Numbers(NamedTuple):
     @classmethod
     def zeros(cls, size: int) -> "Numbers":
         ones = aligned_zeros((size // _RUN + 2) * _RUN, np.dtype(np.float32))
-        shapes = Shape(1, 1, QUAD), Shape(1, _RUN // LANES, LANES)
+        shapes = RowShape(1, 1, QUAD), RowShape(1, _RUN // LANES, LANES)
         return cls(ones, *(ones.view(row_dtype(shape)) for shape in shapes))
 
 
@@ -164,9 +164,9 @@ def update_inputs(into: Array, outputs: Array, scratch: Scratch, groups: int) ->
     for index in range(groups):
         group = _group(scratch, index)
         _add_product(
-            Terms(into, scratch.sources, group.first_row, group.rows),
+            ListedRows(into, scratch.sources, group.first_row, group.rows),
             Factors(scratch.slopes.ones, group.first_pair, padded(group.targets), 1),
-            Terms(outputs, scratch.targets, group.first_target, group.targets),
+            ListedRows(outputs, scratch.targets, group.first_target, group.targets),
             scratch.wanted,
         )
 
@@ -179,9 +179,9 @@ def update_outputs(outputs: Array, scratch: Scratch, groups: int) -> None:
             _add_multiples(outputs, scratch, group)
         else:
             _add_product(
-                Terms(outputs, scratch.targets, group.first_target, group.targets),
+                ListedRows(outputs, scratch.targets, group.first_target, group.targets),
                 Factors(scratch.slopes.ones, group.first_pair, 1, padded(group.targets)),
-                Terms(scratch.hidden, scratch.places, group.first_row, group.rows),
+                ListedRows(scratch.hidden, scratch.places, group.first_row, group.rows),
                 scratch.wanted,
             )
 
@@ -200,7 +200,7 @@ def _add_multiples(outputs: Array, scratch: Scratch, group: Group) -> None:
 
 
 @step
-def _add_product(into: Terms, factors: Factors, terms: Terms, wanted: Wanted) -> None:
+def _add_product(into: ListedRows, factors: Factors, terms: ListedRows, wanted: Wanted) -> None:
     matrix, numbers, start, count = into
     values, first, row_step, term_step = factors
     done = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramloom.arrays import Array
-from gramloom.trainer.cpu.simd import CACHE_LINE, LANES, REGISTERS, Shape, row_dtype
+from gramloom.trainer.cpu.simd import CACHE_LINE, LANES, REGISTERS, RowShape, row_dtype
 
 _SPARE_REGISTERS = 3  # For what a panel is multiplied by, or added to.
 
@@ -15,13 +15,13 @@ class RowLayout:
     """The padding after `dim` is zero, and training leaves it zero."""
 
     dim: int
-    shape: Shape
+    shape: RowShape
 
     @classmethod
     def of(cls, dim: int) -> "RowLayout":
         units = -(-dim // LANES)
         panels = -(-units // (REGISTERS - _SPARE_REGISTERS))
-        return cls(dim, Shape(panels, -(-units // panels), LANES))
+        return cls(dim, RowShape(panels, -(-units // panels), LANES))
 
     @property
     def dtype(self) -> np.dtype[np.void]:

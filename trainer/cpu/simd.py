@@ -41,20 +41,20 @@ _INT = ir.IntType(32)
 CONTRACT = ("contract",)
 
 
-class Shape(NamedTuple):
+class RowShape(NamedTuple):
     panels: int
     units: int  # Of a panel.
     lanes: int
 
 
-def row_dtype(shape: Shape, number: type = np.float32, alignment: int = 1) -> np.dtype[np.void]:
+def row_dtype(shape: RowShape, number: type = np.float32, alignment: int = 1) -> np.dtype[np.void]:
     size = -(-np.dtype((number, shape)).itemsize // alignment) * alignment
     return np.dtype({"names": ["values"], "formats": [(number, shape)], "itemsize": size})
 
 
-def shape_of(array: Any) -> Shape:
+def shape_of(array: Any) -> RowShape:
     """Of the rows of an array, given its Numba type."""
-    return Shape(*array.dtype.typeof("values").shape)
+    return RowShape(*array.dtype.typeof("values").shape)
 
 
 class Floats(types.Type):  # type: ignore[misc]
