@@ -32,6 +32,7 @@ def test_light_commands_load_no_heavy_library(trained, write, tmp_path):
         ["similar", trained, "t0w0"],
         ["evaluate", trained, write("t0w0 t0w1 9\nt0w0 t1w0 1\n", "pairs.txt")],
         ["export", trained, "--format=word2vec", "--out", tmp_path / "vectors.txt"],
+        ["load", trained, f"duckdb:///{tmp_path}/w.duckdb", "--table=t", "--neighbours-table=n"],
     ]
     code = f"""
 import sys

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from gramloom.arrays import Array, contiguous
 from gramloom.items.prediction import Prediction
-from gramloom.items.together import Together
 from gramloom.items.top import Best, top_targets
 from gramloom.schemas.commands import Kind
 from gramloom.schemas.errors import SettingsError
@@ -57,6 +56,8 @@ def names_in(model: Model) -> tuple[pa.Array, pa.Array | None]:
 
 def predictor_of(model: Model, shards_kept: int | None) -> Predictor:
     if model.manifest.dataset_settings.events:
+        from gramloom.items.together import Together  # Numba is slow to import.
+
         return Together.of(model, shards_kept).best
     settings = model.manifest.settings
     if settings.loss == "hierarchical" or settings.model in ("nnlm", "pv-dbow"):
