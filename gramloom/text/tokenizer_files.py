@@ -131,6 +131,10 @@ class _SentencePiece(Pieces):
         words = Split.of(Words.of(pc.split_pattern(texts, " ")))
         return self._cut_each(words.distinct).in_place_of(words.numbers, words.offsets)
 
+    def can_give(self, tokens: pa.Array) -> Array:
+        is_given: Array = super().can_give(tokens) | Units.can_give(self, tokens)
+        return is_given
+
     def join(self, pieces: list[str]) -> str:
         return str(self._model.DecodePieces(pieces))
 

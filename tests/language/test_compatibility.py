@@ -31,6 +31,13 @@ def test_a_tokenizer_that_cannot_give_a_files_words_is_refused(arpa, write):
         assert model.score_batch(["bada kilo"]).totals.unknown == 0
 
 
+def test_characters_that_sentencepiece_lacks_are_its_pieces_too(arpa, write, caplog):
+    tokenizer, text = write(sentencepiece_model(), "spm.model"), "北京 ž 42 Q ba"
+    own = sorted(set(Tokenizer.named(tokenizer).tokenize(text)))
+    assert NgramModel.load(arpa(own), tokenizer=tokenizer).score_batch([text]).totals.unknown == 0
+    assert "never come out" not in caplog.text
+
+
 def test_a_file_in_capitals_does_not_mix_with_a_dataset_in_lower_case(arpa, trained, caplog):
     with pytest.raises(SettingsError, match=r"100% of the likeliest words .* such as '[A-Z]+'"):
         gramloom.language_model(trained, mix=arpa([word.upper() for word in WORDS]))
