@@ -1,12 +1,14 @@
 """Naming a setting as the user wrote it: `--min-count 1` in a shell, and `min_count=1` in Python.
 
-Every message is written once, with flags. `worded` rewrites it unless a command line is being run.
+Every message is written once, with flags. `worded` rewrites it unless a command line is being run,
+and `as_toml` rewrites the flags that a job file has keys for.
 """
 
 import importlib
+import json
 import pkgutil
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, get_args, get_origin
 
@@ -49,21 +51,43 @@ def worded(message: str) -> str:
     return _QUOTED_OR_FLAG.sub(_as_keyword, message)
 
 
+def as_toml(message: str, keys: Mapping[str, Any]) -> str:
+    """`keys` has the type of each key. Other flags stay as they are."""
+
+    def assigned(name: str, value: str, is_text: bool) -> str:
+        return f"{name} = {json.dumps(value, ensure_ascii=False) if is_text else value.lower()}"
+
+    def as_key(found: re.Match[str]) -> str:
+        name = (found["flag"] or "").replace("-", "_")
+        return _rewritten(found, name, [keys[name]], assigned) if name in keys else found[0]
+
+    return _QUOTED_OR_FLAG.sub(as_key, message)
+
+
 def _as_keyword(found: re.Match[str]) -> str:
+    def assigned(name: str, value: str, is_text: bool) -> str:
+        return f"{name}={value!r}" if is_text else f"{name}={value}"
+
     if not found["flag"]:
         return found[0]
-    name, value = found["flag"].replace("-", "_"), found["value"]
+    name = found["flag"].replace("-", "_")
     types = list(_declared_types(name))
     if not types and name not in _ARGUMENTS:
         return found[0]
-    name = _ARGUMENTS.get(name, name)
+    return _rewritten(found, _ARGUMENTS.get(name, name), types, assigned)
+
+
+def _rewritten(
+    found: re.Match[str], name: str, types: list[Any], assigned: Callable[[str, str, bool], str]
+) -> str:
+    value = found["value"]
     if value and _LITERAL.fullmatch(value):
-        return f"{name}={value}"
+        return assigned(name, value, False)
     # A flag's value is known from the next word of the sentence by being a choice, or by a colon.
     is_choice = any(value in _choices(type_) for type_ in types)
     if value and (is_choice or found.string.startswith(":", found.end())):
-        return f"{name}={value!r}"
-    keyword = f"{name}=True" if bool in types else f"`{name}`"
+        return assigned(name, value, True)
+    keyword = assigned(name, "True", False) if bool in types else f"`{name}`"
     return f"{keyword} {value}" if value else keyword
 
 

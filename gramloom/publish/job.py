@@ -7,7 +7,7 @@ from typing import Any
 from gramloom.progress import shown_in_notebooks
 from gramloom.publish import building
 from gramloom.publish.admission import Admission
-from gramloom.publish.job_file import JobFile
+from gramloom.publish.job_file import JobFile, errors_naming_keys
 from gramloom.publish.loading import check_targets, load_live_run
 from gramloom.publish.records import Current
 from gramloom.publish.records import Summary as Summary
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 
 @takes(JobSettings)
+@errors_naming_keys()
 @system_errors()
 @shown_in_notebooks()
 def job(file: PathLike, run_id: str, *, summary: Summary | None = None, **settings: Any) -> Summary:
@@ -38,6 +39,7 @@ def job(file: PathLike, run_id: str, *, summary: Summary | None = None, **settin
     return summary
 
 
+@errors_naming_keys()
 @system_errors()
 def rollback(
     file: PathLike, only_from: str | None = None, *, summary: Summary | None = None

@@ -3,15 +3,18 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
-from gramloom.schemas.errors import InputError, SettingsError
+from gramloom.schemas.commands import JobSettings
+from gramloom.schemas.errors import GramloomError, InputError, SettingsError
 from gramloom.schemas.job import Gates, Target, TopLevel
 from gramloom.schemas.redaction import hide_credentials, hide_variable
 from gramloom.schemas.settings import PrepareSettings, Settings, TrainSettings
+from gramloom.schemas.wording import as_toml
 from gramloom.storage.locations import Location
 
 S = TypeVar("S", bound=Settings)
@@ -77,6 +80,22 @@ class JobFile:
         return os.fspath(self.folder / path)
 
 
+@contextmanager
+def errors_naming_keys() -> Iterator[None]:
+    """A job's settings are keys of its file. Only the flags of `job` itself stay flags."""
+    try:
+        yield
+    except GramloomError as error:
+        keys = {
+            name: field.annotation
+            for section in (PrepareSettings, TrainSettings, Gates, Target, TopLevel)
+            for name, field in section.model_fields.items()
+            if name not in JobSettings.model_fields
+        }
+        error.args = (as_toml(Exception.__str__(error), keys),)
+        raise
+
+
 def expand(text: str) -> str:
     """Fills in each `${NAME}`, and keeps its value out of every later message."""
     for name in _VARIABLE.findall(text):
@@ -112,4 +131,4 @@ def _section(type_: type[S], values: Mapping[str, Any], where: str) -> S:
     try:
         return type_.parse(values)
     except SettingsError as error:
-        raise SettingsError(f"{where}: {str(error).removeprefix('--')}") from None
+        raise SettingsError(f"{where}: {error.args[0]}") from None

@@ -133,7 +133,14 @@ def test_retention_is_opt_in_and_spares_the_live_run_and_other_folders(nights, w
         ),
         ({"top": "epochs = 3"}, "'epochs' belongs under [train]"),
         ({"top": "keep = "}, "cannot read the job file"),
-        ({"more": '[[warehouses]]\nurl = "postgresql://me:hunter2@db/x"'}, "table: Field required"),
+        ({"more": '[[warehouses]]\nurl = "postgresql://me:hunter2@db/x"'}, "`table`: Field"),
+        ({"gates": "max_idle_days = -1"}, "[gates]: max_idle_days = -1: Input should be"),
+        ({"gates": "canary_rank = 'a'"}, 'canary_rank = "a": Input should be'),
+        (
+            {"more": "hnsw = true"},
+            "error: hnsw = true is for PostgreSQL",
+        ),
+        ({"more": "top = 5"}, "`top` and `kind` are for the neighbours; add `neighbours_table`"),
         (
             {"more": '[[warehouses]]\nurl = "postgresql://${NOT_SET}"\ntable = "t"'},
             "${NOT_SET}, which is not in",
