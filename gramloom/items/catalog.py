@@ -11,6 +11,7 @@ import xxhash
 
 from gramloom.arrays import Array, Ragged, contiguous, offsets_of, ranges, to_numpy
 from gramloom.items.twins import Families
+from gramloom.reading.fields import matches
 from gramloom.reading.inputs import find_inputs
 from gramloom.reading.reader import Reader
 from gramloom.schemas.errors import InputError, SettingsError
@@ -19,6 +20,9 @@ from gramloom.schemas.settings.reading import LARGEST_SPLIT, RowField, RowSettin
 from gramloom.text.words import fold
 
 log = logging.getLogger(__name__)
+
+_ROW_NUMBERS = ("", "Unnamed: 0")  # What pandas and R write over them. They can pass for ids.
+_NAME_THE_IDS = "give the column of ids the name in --item-field, or put it first"
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,7 @@ class Catalog:
         if missing == len(tokens):
             raise InputError(
                 f"--items {self.path} has ids such as {self.ids[0].as_py()!r}, and none is among "
-                f"the dataset's, such as {tokens[0].as_py()!r}; give the column of ids the name in "
-                "--item-field, or put it first"
+                f"the dataset's, such as {tokens[0].as_py()!r}; {_NAME_THE_IDS}"
             )
         if missing:
             log.warning("%d of %d items have no row in %s", missing, len(tokens), self.path)
@@ -110,11 +113,8 @@ def _read(settings: TrainSettings, log_settings: PrepareSettings) -> Iterator[pa
         raise SettingsError("--items needs --item-label, --item-features or both")
     sources = find_inputs([settings.items], []).sources
     written = log_settings.model_dump(include={"encoding", "csv_escape"})
-    item_field = log_settings.item_field
     names = Reader(ReadSettings.parse(written), LARGEST_SPLIT).column_names(sources[0])
-    if not names:
-        raise InputError(f"--items {settings.items} has no columns")
-    id_field = item_field if item_field and item_field in names else names[0]
+    id_field = _id_column(names, log_settings.item_field, settings.items)
     fields = [RowField(id_field, "--items", required=False)]
     if settings.item_label:
         fields.append(RowField(settings.item_label, "--item-label", required=False))
@@ -124,6 +124,19 @@ def _read(settings: TrainSettings, log_settings: PrepareSettings) -> Iterator[pa
     ]
     reader = Reader(RowSettings.parse({**written, "fields": fields}), LARGEST_SPLIT)
     yield from (rows.columns for rows in reader.rows(sources) if len(rows.columns))
+
+
+def _id_column(names: list[str], item_field: str | None, path: str) -> str:
+    if not names:
+        raise InputError(f"--items {path} has no columns")
+    if item_field and matches(names, item_field):
+        return item_field
+    if names[0].strip() in _ROW_NUMBERS:
+        raise InputError(
+            f"--items {path} starts with a column that has no name, and may only number its rows; "
+            f"{_NAME_THE_IDS}"
+        )
+    return names[0]
 
 
 def _joined(columns: list[pa.Array | pa.ChunkedArray]) -> pa.Array:

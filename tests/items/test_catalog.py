@@ -114,6 +114,18 @@ def test_ids_that_match_nothing_are_an_error(shop, write, tmp_path):
         gramloom.train(shop.dataset, tmp_path / "model", items=path, item_label="name")
 
 
+def test_row_numbers_are_never_taken_for_the_ids(write):
+    def ids(header):
+        path = write(f"{header},name\n0,1,Mug\n1,2,Jug\n", "items.csv")
+        settings = TrainSettings.parse({"items": path, "item_label": "name"})
+        return Catalog.of(settings, PrepareSettings(**FIELDS)).ids.to_pylist()
+
+    assert ids("row,SKU ") == ids(",sku") == ["1", "2"]
+    for header in (",code", "Unnamed: 0,code"):
+        with pytest.raises(InputError, match="may only number its rows"):
+            ids(header)
+
+
 def test_a_row_without_an_id_is_left_out(write, caplog):
     found = read(write("sku,name\n007,Mug\n,Total\n8,Jug\n", "items.csv"), item_label="name")
     assert (found.ids.to_pylist(), found.labels.to_pylist()) == (["007", "8"], ["Mug", "Jug"])
