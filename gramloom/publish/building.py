@@ -56,7 +56,7 @@ def prepare(
     by_day = dated.oldest_first() if settings.events else []
     dataset = build.prepare_into(inputs, [*outputs, *others], settings, options, by_day)
     if days:
-        dated.window(dataset.manifest.inputs).write(run.window_file)
+        dated.window(dataset.manifest.inputs, settings).write(run.window_file)
     else:
         run.window_file.delete()
 

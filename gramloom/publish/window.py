@@ -8,16 +8,20 @@ from datetime import date, timedelta
 
 from gramloom.publish.records import Window
 from gramloom.publish.run_ids import day_of
-from gramloom.reading.inputs import NoFilesError, find_inputs
+from gramloom.reading.inputs import NoFilesError, Source, find_inputs
+from gramloom.reading.opening import Extent
+from gramloom.reading.reader import Reader
 from gramloom.schemas.errors import InputError, SettingsError
 from gramloom.schemas.job import DATE_FIELD, TopLevel
 from gramloom.schemas.manifest import InputFile
+from gramloom.schemas.settings import ReadSettings
 from gramloom.storage.locations import Location
 from gramloom.threads import map_ahead
 
 log = logging.getLogger(__name__)
 
 _LISTINGS_AT_A_TIME = 16
+_LARGEST_EMPTY_FILE = 1 << 16  # Room for a header or a schema.
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class DatedInputs:
 
     days: list[date]
     paths: list[str]  # Those that have files, each once.
-    feeds: list[dict[date, list[str]]]  # The files of each day.
+    feeds: list[dict[date, list[Source]]]  # The files of each day.
 
     @classmethod
     def find(
@@ -38,9 +42,9 @@ class DatedInputs:
     ) -> "DatedInputs":
         """`resolve` turns a path as the job file has it into one that can be opened."""
 
-        def files_at(path: str) -> list[str]:
+        def files_at(path: str) -> list[Source]:
             try:
-                return [str(source.location) for source in find_inputs([path], outputs).sources]
+                return find_inputs([path], outputs).sources
             except NoFilesError:
                 return []
 
@@ -61,17 +65,19 @@ class DatedInputs:
 
     def oldest_first(self) -> list[str]:
         """The files of all the feeds. One that several days share goes with the last of them."""
-        files = [file for day in self.days for feed in self.feeds for file in feed[day]]
+        files = [
+            str(file.location) for day in self.days for feed in self.feeds for file in feed[day]
+        ]
         return list(dict.fromkeys(reversed(files)))[::-1]
 
-    def window(self, read: Iterable[InputFile]) -> Window:
+    def window(self, read: Iterable[InputFile], settings: ReadSettings) -> Window:
         """`read` are the dataset's inputs, whose checksums tell a copy from a new file."""
         known = {file.path: file for file in read}
         window = Window(
             first=self.days[0],
             last=self.days[-1],
             missing=[day for day in self.days if not all(feed[day] for feed in self.feeds)],
-            idle_days=max(_idle_days(feed, known) for feed in self.feeds),
+            idle_days=max(_idle_days(feed, known, settings) for feed in self.feeds),
         )
         log.log(logging.WARNING if window.missing else logging.INFO, "window: %s", window)
         return window
@@ -96,14 +102,27 @@ def _filled(pattern: str, day: date) -> str:
     return DATE_FIELD.sub(written, pattern)
 
 
-def _idle_days(feed: Mapping[date, list[str]], known: Mapping[str, InputFile]) -> int:
+def _idle_days(
+    feed: Mapping[date, list[Source]], known: Mapping[str, InputFile], settings: ReadSettings
+) -> int:
     """The days at the window's end that brought nothing: no file, an empty one, or a copy."""
     first_with: dict[str, str] = {}  # By checksum, the earliest file that has it.
-    idle = 0
-    for paths in feed.values():
-        idle += 1
-        for file in (known[path] for path in paths if path in known):
-            original = first_with.setdefault(file.checksum or file.path, file.path)
-            if file.size and original == file.path:
-                idle = 0
-    return idle
+
+    def is_original(source: Source) -> bool:
+        if (file := known.get(str(source.location))) is None:
+            return False
+        return first_with.setdefault(file.checksum or file.path, file.path) == file.path
+
+    days = [list(filter(is_original, sources)) for sources in feed.values()]
+    for idle, sources in enumerate(reversed(days)):
+        if any(_has_records(source, settings) for source in sources):
+            return idle
+    return len(days)
+
+
+def _has_records(source: Source, settings: ReadSettings) -> bool:
+    """On a closed day, an export may well write just the header."""
+    if source.size > _LARGEST_EMPTY_FILE:
+        return True
+    batches = Reader(settings, _LARGEST_EMPTY_FILE).read([Extent(0, source, 0, source.size)])
+    return any(len(batch) > len(batch.fillers) for batch in batches)

@@ -1,6 +1,8 @@
 from datetime import date
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import gramloom
@@ -23,7 +25,8 @@ def window(write, tmp_path):
         job = JobFile.read(Location.of(write(text, "job.toml")))
         found = DatedInputs.find(job.top.dated_inputs, days_of(job.top, run_id), job.path, [])
         read = find_inputs(found.paths, []).with_checksums().fingerprints()
-        return [str(Path(each.path).relative_to(tmp_path)) for each in read], found.window(read)
+        names = [str(Path(each.path).relative_to(tmp_path)) for each in read]
+        return names, found.window(read, job.prepare)
 
     return window
 
@@ -62,6 +65,12 @@ def test_a_day_is_idle_if_any_feed_has_no_file_an_empty_one_or_a_copy(window, la
     files |= {f"b/0{day}": f"day {day}" for day in range(1, 5)}
     _, found = window(["b/{date:%d}", "a/{date:%d}"], 4, files, "2027-01-04")
     assert found.idle_days == idle
+
+
+def test_a_file_with_only_a_header_makes_an_idle_day(window, tmp_path):
+    pq.write_table(pa.table({"text": pa.array([], pa.string())}), tmp_path / "02.parquet")
+    files = {"31.csv": "text\nopen\n", "01.csv": "text\n"}
+    assert window(["{date:%d}.*"], 3, files)[1].idle_days == 2
 
 
 @pytest.mark.parametrize(
