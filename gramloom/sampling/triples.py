@@ -15,6 +15,7 @@ from gramloom.sampling.baskets import shuffled_rows
 from gramloom.sampling.random import alias_table, below, draw_from, random_bits
 from gramloom.schemas.settings import PrepareSettings
 from gramloom.schemas.tables import FIRST_WORD, IDS, TRIPLES
+from gramloom.storage.unaligned import load, store
 
 # Draws per negative before giving it up. Only a tiny vocabulary ever runs out.
 _ATTEMPTS = 16
@@ -168,7 +169,7 @@ def _windows(
     most = len(words)
     document, positions = np.empty(most, np.int64), np.empty(most, np.uint32)
     starts, offsets = np.empty(most, np.uint32), np.empty(most + 1, np.int32)
-    context = np.empty(most * 2 * window, np.int32)
+    context = np.empty(most * 2 * window + 1, np.int32)
     offsets[0] = triple = size = 0
     for row in range(len(documents)):
         first, end = bounds[3 * row], bounds[3 * row + 3]
@@ -176,9 +177,8 @@ def _windows(
             radius = 1 + below(bits[np.uint64(position)], window)
             start, stop = max(position - radius, first), min(position + radius + 1, end)
             # Copying too much, always as much, is faster than a loop of unforeseeable length.
-            for index in range(2 * window):
-                source = min(start + index + (start + index >= position), most - 1)
-                context[np.uint64(size + index)] = words[np.uint64(source)]
+            _copy_words(words, start, context, size, window)
+            _copy_words(words, position + 1, context, size + position - start, window)
             size += stop - start - 1
             slot = np.uint64(triple)
             document[slot], positions[slot], starts[slot] = documents[row], position, start
@@ -191,6 +191,17 @@ def _windows(
         offsets[: triple + 1],
         context[:size],
     )
+
+
+@step
+def _copy_words(words: Array, start: int, into: Array, first: int, count: int) -> None:
+    """Two at a time. It may copy one more, and stops short at the end of `words`."""
+    if start + count < len(words):
+        for index in range(0, count, 2):
+            store(into, 4 * (first + index), load(words, 4 * (start + index)))
+    else:
+        for index in range(len(words) - start):
+            into[first + index] = words[start + index]
 
 
 @kernel
