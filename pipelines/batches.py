@@ -23,7 +23,7 @@ from gramloom.schemas.errors import TransientError
 from gramloom.schemas.tokenizer import TokenizerSpec
 
 
-class Summary(Protocol):
+class BatchSummary(Protocol):
     """What is known of a stored batch without opening it."""
 
     @property
@@ -33,7 +33,7 @@ class Summary(Protocol):
 class StoredBatches(Outcome):
     """The whole input, in order."""
 
-    blocks: Sequence[Any]  # Each is a `Summary`.
+    blocks: Sequence[Any]  # Each is a `BatchSummary`.
     run_id: str
 
 
@@ -44,7 +44,7 @@ Stored = TypeVar("Stored", bound=StoredBatches, covariant=True)
 class StoreBatches(Stage[Stored]):
     """Batches in; files on scratch storage out."""
 
-    def store_block(self, texts: TextBatch, spec: TokenizerSpec) -> Summary:
+    def store_block(self, texts: TextBatch, spec: TokenizerSpec) -> BatchSummary:
         raise NotImplementedError
 
     def expand_batches(self, batches: beam.PCollection, spec: TokenizerSpec) -> beam.PCollection:
@@ -87,7 +87,7 @@ class _Store(StatelessDoFn):
             yield 0, (texts.position, block)
 
 
-def _in_order(found: Sequence[tuple[tuple[int, int] | None, Summary]]) -> list[Summary]:
+def _in_order(found: Sequence[tuple[tuple[int, int] | None, BatchSummary]]) -> list[BatchSummary]:
     """Batches from files have a position. A `PCollection` has no order, so theirs is made up."""
     if found and found[0][0] is None:
         return sorted((block for _, block in found), key=lambda block: block.origin.digest)

@@ -35,7 +35,7 @@ _FEWEST_ROWS_PER_KEY = 1 << 20
 _CONCURRENT_DOWNLOADS = 8
 
 
-class Rows(Protocol):
+class Mergeable(Protocol):
     """What can be shuffled: rows that can be merged, as counts are by adding them."""
 
     @property
@@ -50,12 +50,12 @@ class Rows(Protocol):
     def merged(cls, parts: Sequence[Self]) -> Self: ...
 
 
-R = TypeVar("R", bound=Rows)
+R = TypeVar("R", bound=Mergeable)
 
 
 @dataclass(frozen=True)
 class ArrowRows:
-    """`Rows` that are an Arrow batch. A subclass gives the schema."""
+    """`Mergeable` that are an Arrow batch. A subclass gives the schema."""
 
     rows: pa.RecordBatch
     schema: ClassVar[pa.Schema]
@@ -138,7 +138,7 @@ class Route(NamedTuple):
 class ShuffleStage(MapStage[Item, Result, Out], Generic[Item, R, Result, Out]):
     """A stage that sends rows from each item, and has a result for each key that gets any."""
 
-    rows_type: ClassVar[type[Rows]]
+    rows_type: ClassVar[type[Mergeable]]
 
     def plan_shuffle(self) -> tuple[Sequence[Item], int]:
         """The items, and the number of keys."""

@@ -13,8 +13,8 @@ from gramloom.pipelines import scratch
 from gramloom.pipelines.blocks import Blocks, TokenizedBlock, load_tokens, save_tokens, summarize
 from gramloom.pipelines.context import once_per_process
 from gramloom.pipelines.exchange import ShuffleStage, keys_for
-from gramloom.pipelines.ngrams.counts import Counts
 from gramloom.pipelines.ngrams.partitions import partition_size
+from gramloom.pipelines.ngrams.word_arrays import Counts
 from gramloom.pipelines.stages import MapStage, Outcome, Plan
 from gramloom.pipelines.word_counts import KeyTotals, WordCounting
 from gramloom.schemas.settings import PrepareSettings

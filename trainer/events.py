@@ -18,7 +18,7 @@ from gramloom.arrays import Array, vector_column
 from gramloom.items.counting import Counter
 from gramloom.items.evidence import fitted, judge
 from gramloom.items.groups import Groups
-from gramloom.items.prediction import Prediction
+from gramloom.items.prediction import PredictingVectors
 from gramloom.items.ranker import Ranker
 from gramloom.items.seen import sample_of_groups
 from gramloom.items.together import SIGNALS, Together
@@ -153,7 +153,9 @@ class EventTraining:
         is_held_out = self._is_held_out[groups.documents]
         counter = Counter(self._earlier_groups(), self._items, baskets=self._drawing.baskets)
         counts = np.where(self._is_trained, self._earlier_counts, 0)
-        prediction = Prediction.of_weights(*learner.word_weights(), counts, settings, self._drawing)
+        prediction = PredictingVectors.of_weights(
+            *learner.word_weights(), counts, settings, self._drawing
+        )
         twins = self._twins(counter.popularity.counts)
         together = Together(
             prediction, counter.popularity, counter.partners, self._ranker, settings.threads, twins

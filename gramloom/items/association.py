@@ -6,7 +6,7 @@ A hit rate may be a few in a hundred, and one day's groups then say little. Here
 import numpy as np
 
 from gramloom.items.groups import Pairs
-from gramloom.items.prediction import Prediction
+from gramloom.items.prediction import PredictingVectors
 from gramloom.schemas.evidence import Association
 
 _TRIALS = 40_000
@@ -15,7 +15,7 @@ _REACH = 5  # How far after an item its partner may come.
 _FULL_WEIGHT = 10
 
 
-def association(prediction: Prediction, pairs: Pairs) -> Association:
+def association(prediction: PredictingVectors, pairs: Pairs) -> Association:
     """Each trial scores an item with a partner from its own group, and with another trial's."""
     random = np.random.default_rng(0)
     _, group, sizes = np.unique(pairs.group, return_inverse=True, return_counts=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramloom.arrays import Array, contiguous
-from gramloom.items.prediction import Prediction
+from gramloom.items.prediction import PredictingVectors
 from gramloom.items.top import Best, top_targets
 from gramloom.schemas.commands import Kind
 from gramloom.schemas.errors import SettingsError
@@ -65,7 +65,7 @@ def predictor_of(model: Model, shards_kept: int | None) -> Predictor:
             f"{model.location} has no pair of vectors by which one word predicts another, so it "
             "cannot tell what comes together; `neighbours` with --kind alike works for any model"
         )
-    return partial(Prediction.best, Prediction.of(model))
+    return partial(PredictingVectors.best, PredictingVectors.of(model))
 
 
 def alike(vectors: Array, top: int) -> Iterator[Best]:

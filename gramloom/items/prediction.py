@@ -18,7 +18,7 @@ from gramloom.vectors.nearest import unit_rows
 _COSINE_SCALE = 2.0
 
 
-class Prediction(NamedTuple):
+class PredictingVectors(NamedTuple):
     """By row of `embeddings`. What has no count has a bias of minus infinity."""
 
     inputs: Array
@@ -26,7 +26,7 @@ class Prediction(NamedTuple):
     bias: Array
 
     @classmethod
-    def of(cls, model: Model) -> "Prediction":
+    def of(cls, model: Model) -> "PredictingVectors":
         from gramloom.text.subword_vectors import trained_inputs  # It is slow to import.
 
         manifest = model.manifest
@@ -44,7 +44,7 @@ class Prediction(NamedTuple):
         counts: Array,
         training: TrainSettings,
         drawing: PrepareSettings,
-    ) -> "Prediction":
+    ) -> "PredictingVectors":
         noise = np.zeros(len(counts))
         noise[counts > 0] = counts[counts > 0] ** drawing.noise_exponent
         with np.errstate(divide="ignore"):

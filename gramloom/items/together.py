@@ -9,7 +9,7 @@ import numpy as np
 
 from gramloom.arrays import Array, read_only
 from gramloom.items.counts import PARTNERS, PartnersOf, Popularity, stored_partners
-from gramloom.items.prediction import Prediction
+from gramloom.items.prediction import PredictingVectors
 from gramloom.items.ranker import Ranker, log_total
 from gramloom.items.steps import dot
 from gramloom.items.top import Best
@@ -56,7 +56,7 @@ class Candidates(NamedTuple):
 
 @dataclass(frozen=True)
 class Together:
-    prediction: Prediction
+    prediction: PredictingVectors
     popularity: Popularity
     partners_of: PartnersOf
     ranker: Ranker
@@ -67,7 +67,7 @@ class Together:
     @classmethod
     def of(cls, model: Model, shards_kept: int | None = 2) -> "Together":
         partners, ranker = stored_partners(model, shards_kept), Ranker(model.matrix(RANKER))
-        prediction, popularity = Prediction.of(model), Popularity.of(model)
+        prediction, popularity = PredictingVectors.of(model), Popularity.of(model)
         twins = Twins.of(model, popularity.counts)
         return cls(prediction, popularity, partners, ranker, twins=twins)
 

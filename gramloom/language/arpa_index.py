@@ -15,7 +15,7 @@ from gramloom.arrays import Array
 from gramloom.formats.arpa_reader import MISSING_UNKNOWN, ArpaReader, Ngrams, open_arpa
 from gramloom.language.index import Index, index_arrays
 from gramloom.language.index_files import Arrays, Parts, Store, open_arrays
-from gramloom.language.level import Entries, Layout, LevelBuilder
+from gramloom.language.level import BitLayout, Entries, LevelBuilder
 from gramloom.progress import Progress
 from gramloom.reading.inputs import Source
 from gramloom.schemas.record import digest
@@ -113,7 +113,7 @@ def _put_back(index: Index, ngrams: Array) -> Array:
 
 def _builder(index: Index, order: int, batches: list[Entries], *, is_top: bool) -> LevelBuilder:
     rows = sum(len(entries.words) for entries in batches)
-    builder = LevelBuilder(Layout.of(rows, index.size(order - 1), index.size(1), is_top=is_top))
+    builder = LevelBuilder(BitLayout.of(rows, index.size(order - 1), index.size(1), is_top=is_top))
     for entries in batches:
         builder.count(entries.contexts, entries.words)
     return builder

@@ -12,7 +12,7 @@ from gramloom.discounts import counts_of_counts, estimate_discounts
 from gramloom.language.checked import CheckedArray
 from gramloom.language.index import Index, index_arrays
 from gramloom.language.index_files import Parts, Store, open_arrays
-from gramloom.language.level import Entries, Layout, Level, LevelBuilder
+from gramloom.language.level import BitLayout, Entries, Level, LevelBuilder
 from gramloom.progress import Progress
 from gramloom.schemas import tables
 from gramloom.schemas.errors import system_errors
@@ -76,7 +76,7 @@ def _levels(dataset: Dataset, sizes: list[int], contexts: Array) -> Iterator[Lev
     """`contexts` has the row of each bigram's context."""
     with Progress("index", sum(sizes[1:]), "n-grams") as progress:
         for order in range(2, len(sizes) + 1):
-            layout = Layout.of(
+            layout = BitLayout.of(
                 sizes[order - 1], sizes[order - 2], sizes[0], is_top=order == len(sizes)
             )
             builder, stored = LevelBuilder(layout), _Order(dataset, order, contexts)

@@ -19,9 +19,9 @@ from gramloom.language import checked
 from gramloom.language.checked import CheckedArray
 from gramloom.language.level import (
     LOOKUPS_AT_A_TIME,
+    BitLayout,
     Entries,
     Found,
-    Layout,
     Level,
     backoff_of,
     log_of,
@@ -52,7 +52,7 @@ class Index:
         """From what `index_arrays` gave."""
         lexicon = Lexicon(*(arrays[f"token-{name}"].whole() for name in Lexicon._fields))
         layouts = arrays["layouts"].whole().tolist()
-        levels = [Level(Layout(*layout), arrays["levels"]) for layout in layouts]
+        levels = [Level(BitLayout(*layout), arrays["levels"]) for layout in layouts]
         return cls(lexicon, arrays["unigrams"].whole(), levels)
 
     @property
@@ -159,15 +159,15 @@ def index_arrays(
     yield from ((f"token-{name}", array) for name, array in lexicon._asdict().items())
     yield "unigrams", unigrams
     yield "levels", np.empty(0, np.uint8)
-    layouts = list[Layout]()
+    layouts = list[BitLayout]()
     for level in levels:
         layouts.append(level.layout.moved_to(layouts[-1].stop if layouts else 0))
         yield "levels", level.data.whole()
     yield "layouts", _as_array(layouts)
 
 
-def _as_array(layouts: list[Layout]) -> Array:
-    return np.array(layouts, np.int64).reshape(-1, len(Layout._fields))
+def _as_array(layouts: list[BitLayout]) -> Array:
+    return np.array(layouts, np.int64).reshape(-1, len(BitLayout._fields))
 
 
 @kernel
@@ -209,7 +209,7 @@ def _score(
 
 @step
 def _back_off(
-    layout: Layout,
+    layout: BitLayout,
     data: Array,
     ids: Array,
     logs: Array,
@@ -235,5 +235,5 @@ def _back_off(
 
 
 @step
-def _layout(row: Array) -> Layout:
-    return Layout(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
+def _layout(row: Array) -> BitLayout:
+    return BitLayout(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])

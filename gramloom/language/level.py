@@ -34,7 +34,7 @@ _FIRST_INVERSE, _SECOND_INVERSE = (pow(odd, -1, 2**64) for odd in (_FIRST_ODD, _
 _EACH_BYTE, _BYTE, _HALF = np.uint64(0x0101010101010101), np.uint64(8), np.uint64(32)
 
 
-class Layout(NamedTuple):
+class BitLayout(NamedTuple):
     rows: int
     word_bits: int
     key_bits: int
@@ -46,7 +46,7 @@ class Layout(NamedTuple):
     first_bucket: int
 
     @classmethod
-    def of(cls, rows: int, contexts: int, words: int, *, is_top: bool) -> "Layout":
+    def of(cls, rows: int, contexts: int, words: int, *, is_top: bool) -> "BitLayout":
         key_bits = words.bit_length() + contexts.bit_length()
         bucket_bits = max(rows // _MOST_IN_BUCKET, 1).bit_length()
         row_bytes, rest_bytes = -(-rows.bit_length() // 8), max(key_bits - bucket_bits - 1, 0) // 8
@@ -70,7 +70,7 @@ class Layout(NamedTuple):
     def stop(self) -> int:
         return self.first_bucket + self.rows * (1 + self.record_bytes) + _PADDING
 
-    def moved_to(self, start: int) -> "Layout":
+    def moved_to(self, start: int) -> "BitLayout":
         return self._replace(start=start, first_bucket=self.first_bucket - self.start + start)
 
 
@@ -93,7 +93,7 @@ class Found(NamedTuple):
 
 
 class Level:
-    def __init__(self, layout: Layout, data: CheckedArray) -> None:
+    def __init__(self, layout: BitLayout, data: CheckedArray) -> None:
         self.layout, self.data = layout, data
 
     def __len__(self) -> int:
@@ -121,7 +121,7 @@ class Level:
 class LevelBuilder:
     """Takes all the n-grams twice, in batches: first to `count`, and then to `place`."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: BitLayout) -> None:
         self._layout, self._data = layout, np.zeros(layout.stop, np.uint8)
         self._sizes = np.zeros(layout.buckets, np.int32)
         self._is_placing = False
@@ -146,13 +146,13 @@ class LevelBuilder:
 
 
 @step
-def _hash(layout: Layout, context: int, word: int) -> np.uint64:
+def _hash(layout: BitLayout, context: int, word: int) -> np.uint64:
     key = np.uint64(context) << np.uint64(layout.word_bits) | np.uint64(word)
     return _scramble(layout, key, np.uint64(_FIRST_ODD), np.uint64(_SECOND_ODD))
 
 
 @step
-def will_look_up(layout: Layout, data: Array, context: int, word: int) -> np.uint64:
+def will_look_up(layout: BitLayout, data: Array, context: int, word: int) -> np.uint64:
     """The n-gram's hash. It also starts to fetch its entry of the directory."""
     hash_ = _hash(layout, context, word)
     will_read(data, _in_directory(layout, hash_))
@@ -161,7 +161,7 @@ def will_look_up(layout: Layout, data: Array, context: int, word: int) -> np.uin
 
 @step
 def look_up(
-    layout: Layout,
+    layout: BitLayout,
     data: Array,
     states: Array,
     block_bits: int,
@@ -201,7 +201,7 @@ def backoff_of(values: np.uint64) -> np.float32:
 
 @kernel
 def _find(
-    layout: Layout, data: Array, states: Array, block_bits: int, contexts: Array, words: Array
+    layout: BitLayout, data: Array, states: Array, block_bits: int, contexts: Array, words: Array
 ) -> tuple[Array, Array, Array, Array]:
     lookups, found_rows = np.empty(len(words), np.int64), np.empty(len(words), np.int64)
     logs, backoffs = np.empty(len(words), np.float32), np.empty(len(words), np.float32)
@@ -221,14 +221,14 @@ def _find(
 
 
 @kernel
-def _count(layout: Layout, sizes: Array, contexts: Array, words: Array) -> None:
+def _count(layout: BitLayout, sizes: Array, contexts: Array, words: Array) -> None:
     for entry in range(len(words)):
         sizes[_hash(layout, contexts[entry], words[entry]) >> np.uint64(layout.stored_bits)] += 1
 
 
 @kernel
 def _place(
-    layout: Layout,
+    layout: BitLayout,
     data: Array,
     filled: Array,
     contexts: Array,
@@ -265,7 +265,7 @@ def _place(
 
 
 @kernel
-def _entries(layout: Layout, data: Array) -> tuple[Array, Array, Array, Array]:
+def _entries(layout: BitLayout, data: Array) -> tuple[Array, Array, Array, Array]:
     contexts, words = np.empty(layout.rows, np.int64), np.empty(layout.rows, np.int32)
     logs, backoffs = np.empty(layout.rows, np.float32), np.empty(layout.rows, np.float32)
     for bucket in range(1 << (layout.key_bits - layout.stored_bits)):
@@ -287,7 +287,7 @@ def _entries(layout: Layout, data: Array) -> tuple[Array, Array, Array, Array]:
 
 
 @step
-def _scramble(layout: Layout, key: np.uint64, first: np.uint64, second: np.uint64) -> np.uint64:
+def _scramble(layout: BitLayout, key: np.uint64, first: np.uint64, second: np.uint64) -> np.uint64:
     """One to one, within a key's bits. The multipliers' inverses, swapped, undo it."""
     mask = low_bits(layout.key_bits)
     key = key * first & mask
@@ -296,12 +296,12 @@ def _scramble(layout: Layout, key: np.uint64, first: np.uint64, second: np.uint6
 
 
 @step
-def _in_directory(layout: Layout, hash_: np.uint64) -> int:
+def _in_directory(layout: BitLayout, hash_: np.uint64) -> int:
     return layout.start + int(np.int64(hash_ >> np.uint64(layout.stored_bits))) * layout.row_bytes
 
 
 @step
-def _bucket(layout: Layout, data: Array, entry: int) -> tuple[int, int]:
+def _bucket(layout: BitLayout, data: Array, entry: int) -> tuple[int, int]:
     """Its first row and its size. It is inside the level, even if the directory is damaged."""
     mask = low_bits(8 * layout.row_bytes)
     stop = min(int(np.int64(load(data, entry + layout.row_bytes) & mask)), layout.rows)
@@ -310,24 +310,24 @@ def _bucket(layout: Layout, data: Array, entry: int) -> tuple[int, int]:
 
 
 @step
-def _tags(layout: Layout, first: int) -> int:
+def _tags(layout: BitLayout, first: int) -> int:
     return layout.first_bucket + first * (1 + layout.record_bytes)
 
 
 @step
-def _record(layout: Layout, first: int, size: int, index: int) -> int:
+def _record(layout: BitLayout, first: int, size: int, index: int) -> int:
     return _tags(layout, first) + size + index * layout.record_bytes
 
 
 @step
-def _will_search(layout: Layout, data: Array, first: int, size: int) -> None:
+def _will_search(layout: BitLayout, data: Array, first: int, size: int) -> None:
     will_read(data, _tags(layout, first))
     will_read(data, _tags(layout, first + size))
 
 
 @step
 def _search(
-    layout: Layout, data: Array, first: int, size: int, hash_: np.uint64
+    layout: BitLayout, data: Array, first: int, size: int, hash_: np.uint64
 ) -> tuple[int, bool]:
     """An index up to `size`, and whether it is the hash's. Nearly always, no branch tells which."""
     tag, tags = np.uint8(hash_), _tags(layout, first)
@@ -347,12 +347,12 @@ def _search(
 
 
 @step
-def _rest_differs(layout: Layout, data: Array, record: int, hash_: np.uint64) -> np.uint64:
+def _rest_differs(layout: BitLayout, data: Array, record: int, hash_: np.uint64) -> np.uint64:
     """The bits in which it does."""
     return np.uint64((load(data, record) ^ hash_ >> _BYTE) & low_bits(8 * layout.rest_bytes))
 
 
 @step
-def _values(layout: Layout, data: Array, record: int) -> np.uint64:
+def _values(layout: BitLayout, data: Array, record: int) -> np.uint64:
     size = layout.record_bytes - layout.rest_bytes
     return np.uint64(load(data, record + layout.rest_bytes) & low_bits(8 * size))

@@ -14,7 +14,7 @@ import numpy as np
 
 from gramloom.arrays import Array
 from gramloom.language.index import Index
-from gramloom.language.level import Entries, Layout, LevelBuilder
+from gramloom.language.level import BitLayout, Entries, LevelBuilder
 from gramloom.language.logs import exp10, log10
 from gramloom.language.mixture import MixedModel
 from gramloom.progress import Progress
@@ -95,7 +95,7 @@ class MergedModel:
 
     def _rows(self, among: Entries, contexts: Array, words: Array) -> Array:
         """The rows of n-grams that are all there. Hashing is several times faster than a search."""
-        layout = Layout.of(
+        layout = BitLayout.of(
             len(among.words), int(among.contexts.max(initial=0)), self._size, is_top=True
         )
         builder, rows = LevelBuilder(layout), np.empty(len(among.words), np.int64)

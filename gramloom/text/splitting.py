@@ -11,17 +11,17 @@ from gramloom.jit import kernel, will_read
 from gramloom.storage.unaligned import load_bytes, store
 from gramloom.text import spans
 from gramloom.text.lexicon import KEY_BYTES, first_slot, is_token, key_and_hash, next_slot
-from gramloom.text.words import Split
+from gramloom.text.words import NumberedWords
 
 _WORDS_AHEAD = 32  # A word's slot is asked for this long before it is needed. A power of two.
 
 
-def split_at(texts: pa.Array, separators: str) -> Split:
+def split_at(texts: pa.Array, separators: str) -> NumberedWords:
     offsets, words = spans.split(Ragged.of_strings(texts.fill_null("")), separators)
     numbers, starts, letters = _number(*words, 1 << (2 * len(words.edges)).bit_length())
     buffers = pa.py_buffer(starts), pa.py_buffer(letters)
     distinct = pa.LargeStringArray.from_buffers(len(starts) - 1, *buffers).cast(texts.type)
-    return Split(distinct, read_only(numbers), offsets)
+    return NumberedWords(distinct, read_only(numbers), offsets)
 
 
 @kernel

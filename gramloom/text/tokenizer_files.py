@@ -24,7 +24,7 @@ from gramloom.schemas.tokenizer import BUILT_IN, TokenizerFile
 from gramloom.storage.locations import Location
 from gramloom.text.tokens import Tokens
 from gramloom.text.units import Units
-from gramloom.text.words import Split, Words, matches, rewrite
+from gramloom.text.words import NumberedWords, Words, matches, rewrite
 
 _LARGEST_FILE = 1 << 28
 _SPACE = r"[\x00\t-\r ]"
@@ -128,7 +128,7 @@ class _SentencePiece(Pieces):
     def cut(self, texts: pa.Array) -> Tokens:
         if not self._words_stand_alone or pc.any(pc.match_substring(texts, "▁")).as_py():
             return self._cut_each(texts)
-        words = Split.of(Words.of(pc.split_pattern(texts, " ")))
+        words = NumberedWords.of(Words.of(pc.split_pattern(texts, " ")))
         return self._cut_each(words.distinct).in_place_of(words.numbers, words.offsets)
 
     def can_give(self, tokens: pa.Array) -> Array:

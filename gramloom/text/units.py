@@ -11,7 +11,7 @@ from gramloom.schemas.manifest import Dropped
 from gramloom.schemas.tables import END, RESERVED, START
 from gramloom.text.tokens import MAX_TOKEN_BYTES, Tokens
 from gramloom.text.word_finder import WordFinder
-from gramloom.text.words import Split, Words
+from gramloom.text.words import NumberedWords, Words
 
 _WORTH_A_KERNEL = 1 << 18  # Bytes. For less, as in a query, Numba takes too long to load.
 WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -45,7 +45,7 @@ class Units:
 
     def encode_lists(self, lists: Words) -> Tokens:
         """Ready-made tokens."""
-        split = Split.of(Words(lists.offsets, lists.flat.fill_null("")))
+        split = NumberedWords.of(Words(lists.offsets, lists.flat.fill_null("")))
         return self.expand(Words.one_each(self.storable(split.distinct)), split, count_blanks=True)
 
     def can_give(self, tokens: pa.Array) -> Array:
@@ -57,9 +57,9 @@ class Units:
     def normalize(self, words: pa.Array) -> pa.Array:
         return words
 
-    def split(self, texts: pa.Array) -> Split:
+    def split(self, texts: pa.Array) -> NumberedWords:
         if texts.nbytes < _WORTH_A_KERNEL:
-            return Split.of(Words.of(pc.ascii_split_whitespace(texts)))
+            return NumberedWords.of(Words.of(pc.ascii_split_whitespace(texts)))
         return _split_at(texts, "\t\n\v\f\r ")
 
     def words_in(self, pieces: pa.Array) -> Words:
@@ -70,7 +70,7 @@ class Units:
         parts = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(tokens))
         return pc.replace_substring(pc.binary_join(parts, "_"), "\0", "_")
 
-    def expand(self, words: Words, pieces: Split, *, count_blanks: bool = False) -> Tokens:
+    def expand(self, words: Words, pieces: NumberedWords, *, count_blanks: bool = False) -> Tokens:
         """Replaces each piece by its words, less those that cannot be tokens."""
         sizes = to_numpy(pc.binary_length(words.flat))
         long, blank = sizes > (self.longest_token or np.inf), sizes == 0
@@ -93,7 +93,7 @@ class Units:
         return of_pieces.in_place_of(pieces.numbers, pieces.offsets)
 
 
-def _split_at(texts: pa.Array, separators: str) -> Split:
+def _split_at(texts: pa.Array, separators: str) -> NumberedWords:
     from gramloom.text.splitting import split_at  # Only this needs Numba.
 
     return split_at(texts, separators)
@@ -114,7 +114,7 @@ class FoundWords(Units):
         normalized = self.normalize(split.distinct)
         if self._finder.has_spaced_terms:
             pieces = Words(split.offsets, normalized.take(split.numbers))
-            split = Split.of(self._finder.gather_terms(pieces))
+            split = NumberedWords.of(self._finder.gather_terms(pieces))
             normalized = split.distinct
         return self.expand(self._finder.find(normalized), split)
 
@@ -142,7 +142,7 @@ class LmplzWords(AsciiWords):
 
     separators = "\0\t\n\r "
 
-    def split(self, texts: pa.Array) -> Split:
+    def split(self, texts: pa.Array) -> NumberedWords:
         return _split_at(texts, self.separators)
 
 

@@ -61,7 +61,7 @@ class Words(NamedTuple):
         return pc.binary_join(lists, pa.scalar(separator, self.flat.type))
 
 
-class Split(NamedTuple):
+class NumberedWords(NamedTuple):
     """The words of text `i` are `distinct[numbers[offsets[i] : offsets[i + 1]]]`. Some may be empty."""
 
     distinct: pa.Array
@@ -69,7 +69,7 @@ class Split(NamedTuple):
     offsets: Array
 
     @classmethod
-    def of(cls, words: Words) -> "Split":
+    def of(cls, words: Words) -> "NumberedWords":
         encoded = words.flat.dictionary_encode()
         return cls(encoded.dictionary, to_numpy(encoded.indices), words.offsets)
 

@@ -32,7 +32,7 @@ class Events(ArrowRows):
         return to_numpy(self.rows["partition"])
 
 
-class Groups(NamedTuple):
+class NamedGroups(NamedTuple):
     """Group `i` is text `i` of `items`. A session has the name of the group that it was cut from."""
 
     names: pa.Array
@@ -41,7 +41,7 @@ class Groups(NamedTuple):
     items: Tokens
 
     @classmethod
-    def of(cls, events: Events, gap_seconds: int | None) -> "Groups":
+    def of(cls, events: Events, gap_seconds: int | None) -> "NamedGroups":
         """In the order of the sort: by hash, and by name where two have one hash."""
         names, items = (events.rows[name].dictionary_encode() for name in ("group", "item"))
         by_name = pa.table({"hash": group_hashes(names.dictionary), "name": names.dictionary})
@@ -68,12 +68,12 @@ class Groups(NamedTuple):
     def sizes(self) -> Array:
         return np.diff(self.items.offsets)
 
-    def between(self, start: int, stop: int) -> "Groups":
+    def between(self, start: int, stop: int) -> "NamedGroups":
         offsets = self.items.offsets[start : stop + 1]
         ids, offsets = self.items.ids[offsets[0] : offsets[-1]], offsets - offsets[0]
         items = Tokens(self.items.dictionary, ids, offsets, offsets, Dropped())
         times = self.first_times[start:stop], self.last_times[start:stop]
-        return Groups(self.names[start:stop], *times, items)
+        return NamedGroups(self.names[start:stop], *times, items)
 
     def session_ids(self) -> pa.Array:
         """`name@time`, to the second of the first event. The gap is never shorter than a second."""

@@ -27,7 +27,7 @@ from gramloom.pipelines.blocks import (
 )
 from gramloom.pipelines.context import reconcile
 from gramloom.pipelines.events.baskets import as_baskets, distinct_items
-from gramloom.pipelines.events.groups import Events, Groups, is_pause, without_unused_items
+from gramloom.pipelines.events.groups import Events, NamedGroups, is_pause, without_unused_items
 from gramloom.pipelines.events.partitions import (
     PlacedBatch,
     PlanSort,
@@ -100,7 +100,7 @@ class GroupEvents(ShuffleStage[list[PlacedBatch], Events, _Partition, GroupedEve
         return rows.divide(starts, keys)
 
     def receive(self, key: int, rows: Events, keys: int) -> _Partition:
-        groups = Groups.of(rows, self.context.settings.session_gap_seconds)
+        groups = NamedGroups.of(rows, self.context.settings.session_gap_seconds)
         count, borders = len(groups.names), load_plan(self.sort)[1].hashes
         first, last = group_hashes(groups.names.take([0, count - 1]))
         at_borders = set()
@@ -114,19 +114,19 @@ class GroupEvents(ShuffleStage[list[PlacedBatch], Events, _Partition, GroupedEve
             blocks.append(store(f"{key}-{start}", groups.between(start, stop)))
         return _Partition(blocks, rows.size, _largest_ids(groups))
 
-    def _store_whole(self, name: str, groups: Groups) -> tuple[TokenizedBlock, None]:
+    def _store_whole(self, name: str, groups: NamedGroups) -> tuple[TokenizedBlock, None]:
         if self.context.settings.baskets:
             groups = groups._replace(items=as_baskets(groups.items, group_hashes(groups.names)))
         return self._store(name, groups), None
 
-    def _store_piece(self, name: str, group: Groups) -> tuple[TokenizedBlock, _Piece]:
+    def _store_piece(self, name: str, group: NamedGroups) -> tuple[TokenizedBlock, _Piece]:
         times = int(group.first_times[0]), int(group.last_times[0])
         piece = _Piece(group.names[0].as_py(), *times, int(group.sizes[0]))
         if self.context.settings.baskets:
             group = group._replace(items=distinct_items(group.items, group_hashes(group.names)))
         return self._store(name, group, is_piece=True), piece
 
-    def _store(self, name: str, groups: Groups, *, is_piece: bool = False) -> TokenizedBlock:
+    def _store(self, name: str, groups: NamedGroups, *, is_piece: bool = False) -> TokenizedBlock:
         context, path = self.context, self.scratch_path(name)
         items = without_unused_items(groups.items)
         ids = groups.session_ids() if context.settings.session_gap else groups.names
@@ -181,7 +181,7 @@ class GroupEvents(ShuffleStage[list[PlacedBatch], Events, _Partition, GroupedEve
         names = pa.array([whole.name])
         basket = as_baskets(items, group_hashes(names), np.array([whole.events]))
         times = np.array([whole.first_time]), np.array([whole.last_time])
-        return self._store(name, Groups(names, *times, basket))
+        return self._store(name, NamedGroups(names, *times, basket))
 
 
 def _totals(plan: SortPlan, partitions: list[_Partition]) -> EventTotals:
@@ -205,7 +205,7 @@ def _totals(plan: SortPlan, partitions: list[_Partition]) -> EventTotals:
     )
 
 
-def _largest_ids(groups: Groups) -> dict[str, int]:
+def _largest_ids(groups: NamedGroups) -> dict[str, int]:
     names = groups.names.dictionary_encode()
     sizes = np.bincount(to_numpy(names.indices), groups.sizes).astype(np.int64)
     largest = np.flatnonzero(sizes == sizes.max())

@@ -10,10 +10,10 @@ from gramloom.pipelines import scratch
 from gramloom.pipelines.context import reconcile
 from gramloom.pipelines.encode import WriteSequences, load_borders
 from gramloom.pipelines.exchange import ShuffleStage
-from gramloom.pipelines.ngrams.counts import Levels
 from gramloom.pipelines.ngrams.levels import levels_of
 from gramloom.pipelines.ngrams.partitions import Partition
-from gramloom.pipelines.ngrams.records import Records
+from gramloom.pipelines.ngrams.records import PackedNgrams
+from gramloom.pipelines.ngrams.word_arrays import Levels
 from gramloom.pipelines.stages import Outcome
 from gramloom.pipelines.vocabulary import load_vocabulary
 from gramloom.sampling.histories import histories
@@ -53,27 +53,29 @@ def add_up(
 
 
 @dataclass(frozen=True)
-class CountNgrams(ShuffleStage[Shard, Records, Counted, CountsOutcome]):
+class CountNgrams(ShuffleStage[Shard, PackedNgrams, Counted, CountsOutcome]):
     """Each partition stores its records, and its part of the counts that others have a part of."""
 
     sequences: WriteSequences
     title = "count n-grams"
     outcome_type = CountsOutcome
-    rows_type = Records
+    rows_type = PackedNgrams
 
     def plan_shuffle(self) -> tuple[Sequence[Shard], int]:
         return self.sequences.shards(SEQUENCES), len(load_borders(self.sequences))
 
-    def send(self, item: Shard) -> Records:
+    def send(self, item: Shard) -> PackedNgrams:
         sequences = Sequences.of(read_shard(self.context.tables, item))
         last_id = FIRST_WORD + load_vocabulary(self.sequences.vocabulary).totals.words - 1
-        return Records.of(histories(sequences, self.context.settings.order), last_id.bit_length())
+        return PackedNgrams.of(
+            histories(sequences, self.context.settings.order), last_id.bit_length()
+        )
 
-    def divide(self, rows: Records, starts: range, keys: int) -> Iterator[Records]:
+    def divide(self, rows: PackedNgrams, starts: range, keys: int) -> Iterator[PackedNgrams]:
         borders = load_borders(self.sequences)
         return rows.divide(np.array([borders[start] for start in starts], np.int32).T.copy())
 
-    def receive(self, key: int, rows: Records, keys: int) -> Counted:
+    def receive(self, key: int, rows: PackedNgrams, keys: int) -> Counted:
         scratch.save(self.folder / f"{key}.records", *rows.pack())
         shared, tallied = [], {}
         for level in levels_of(rows, Partition.of(load_borders(self.sequences), key)):
@@ -93,8 +95,8 @@ class CountNgrams(ShuffleStage[Shard, Records, Counted, CountsOutcome]):
         found = sum(result.records for result in results)
         reconcile("n-grams counted", totals.tokens + totals.sentences, found)
 
-    def records(self, partition: int) -> Records:
-        return Records.unpack(scratch.load(self.folder / f"{partition}.records"))
+    def records(self, partition: int) -> PackedNgrams:
+        return PackedNgrams.unpack(scratch.load(self.folder / f"{partition}.records"))
 
     def partial_counts(self, partition: int) -> Levels:
         return Levels.unpack(scratch.load(self.folder / f"{partition}.partial"))

@@ -14,9 +14,9 @@ import numpy as np
 from gramloom.arrays import Array
 from gramloom.jit import kernel
 from gramloom.pipelines.ngrams.bit_strings import common_fields, field, take_strings
-from gramloom.pipelines.ngrams.counts import Counts
 from gramloom.pipelines.ngrams.partitions import Partition
-from gramloom.pipelines.ngrams.records import Records
+from gramloom.pipelines.ngrams.records import PackedNgrams
+from gramloom.pipelines.ngrams.word_arrays import Counts
 from gramloom.schemas.tables import START
 
 OWN, PADDED, SHARED = range(3)
@@ -24,7 +24,7 @@ OWN, PADDED, SHARED = range(3)
 whose raw counts they carry down. Other partitions have a part of a shared one."""
 
 
-class Level(NamedTuple):
+class CountedLevel(NamedTuple):
     """The n-grams of one order. Under a shared context, only this partition's own n-grams of the
     order above are counted: `shared.py` backs off the others."""
 
@@ -65,7 +65,7 @@ class Level(NamedTuple):
         return Counts.join(parts)
 
 
-def levels_of(records: Records, partition: Partition) -> Iterator[Level]:
+def levels_of(records: PackedNgrams, partition: Partition) -> Iterator[CountedLevel]:
     """From the top order down to 1."""
     top, bits, strings = records.order, records.bits, records.strings
     first, last = (_words_of(strings, column, bits, top) for column in (0, -1))
@@ -82,7 +82,7 @@ def levels_of(records: Records, partition: Partition) -> Iterator[Level]:
                 kind[place] = SHARED
         if order > 2:
             np.putmask(kind, field(strings, order - 3, bits) == START, PADDED)
-        level = Level(order, bits, strings, kind, word, context, raw, adjusted, context[:0])
+        level = CountedLevel(order, bits, strings, kind, word, context, raw, adjusted, context[:0])
         if order > 1:
             parent, firsts, common = _shorten(common, order - 2)
             word, context, raw, adjusted, shorter = _back_off(word, context, raw, kind, parent)

@@ -14,7 +14,7 @@ from gramloom.pipelines.scratch import Bytes, pack_integers, unpack_integers
 _HALF = np.uint64(32)
 
 
-class Records(NamedTuple):
+class PackedNgrams(NamedTuple):
     """A record is a string of bits (see `bit_strings.py`): the words of its context, nearest first,
     and then the word that it predicts. Sorted, the records of one context are adjacent, whatever
     its length."""
@@ -25,7 +25,7 @@ class Records(NamedTuple):
     counts: Array  # int64
 
     @classmethod
-    def of(cls, words: Array, bits: int) -> "Records":
+    def of(cls, words: Array, bits: int) -> "PackedNgrams":
         """From a record in each column, as `histories` gives them."""
         return cls(len(words), bits, pack_fields(words, bits), np.ones(words.shape[1], np.int64))
 
@@ -34,7 +34,7 @@ class Records(NamedTuple):
         return len(self.counts)
 
     @classmethod
-    def merged(cls, parts: Sequence["Records"]) -> "Records":
+    def merged(cls, parts: Sequence["PackedNgrams"]) -> "PackedNgrams":
         """Sorted, with the counts of equal records added up."""
         order, bits = parts[0].order, parts[0].bits
         strings = np.concatenate([part.strings for part in parts], axis=1)
@@ -42,7 +42,7 @@ class Records(NamedTuple):
         columns, counts = _add_up(counts, *sort_order(strings, order * bits))
         return cls(order, bits, take_strings(strings, columns), counts)
 
-    def divide(self, borders: Array) -> Iterator["Records"]:
+    def divide(self, borders: Array) -> Iterator["PackedNgrams"]:
         """The records from each border to the next. The first part also has any before its border.
 
         They are not sorted, and only those that equal a border are added up. That is enough to keep
@@ -62,7 +62,7 @@ class Records(NamedTuple):
         return [bytes([self.order, self.bits]), *counts, *(limb.data for limb in limbs)]
 
     @classmethod
-    def unpack(cls, data: memoryview) -> "Records":
+    def unpack(cls, data: memoryview) -> "PackedNgrams":
         order, bits = data[:2]
         counts, rest = unpack_integers(data[2:], np.uint8, np.int64)
         strings = np.empty((-(-order * bits // 64), len(counts)), np.uint64)

@@ -17,8 +17,8 @@ from gramloom.pipelines import scratch
 from gramloom.pipelines.context import reconcile
 from gramloom.pipelines.exchange import ShuffleStage, group_by_key, keys_for
 from gramloom.pipelines.ngrams.count import Counted, CountNgrams, CountsOutcome, add_up
-from gramloom.pipelines.ngrams.counts import Counts, Levels, back_off
 from gramloom.pipelines.ngrams.partitions import partition_size
+from gramloom.pipelines.ngrams.word_arrays import Counts, Levels, back_off
 from gramloom.pipelines.stages import Outcome
 from gramloom.storage.locations import Location
 

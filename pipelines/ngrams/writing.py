@@ -8,9 +8,9 @@ import numpy as np
 from gramloom.arrays import Array
 from gramloom.jit import kernel
 from gramloom.pipelines.context import Context
-from gramloom.pipelines.ngrams.counts import Counts
 from gramloom.pipelines.ngrams.kneser_ney import Estimate
-from gramloom.pipelines.ngrams.levels import OWN, Level
+from gramloom.pipelines.ngrams.levels import OWN, CountedLevel
+from gramloom.pipelines.ngrams.word_arrays import Counts
 from gramloom.schemas import tables
 from gramloom.schemas.manifest import Shard
 from gramloom.storage.shards import write_shard
@@ -29,7 +29,11 @@ class SharedContext(NamedTuple):
 
 
 def write_level(
-    run: Context, partition: int, level: Level, estimate: Estimate, above: SharedContext | None
+    run: Context,
+    partition: int,
+    level: CountedLevel,
+    estimate: Estimate,
+    above: SharedContext | None,
 ) -> Iterator[Shard]:
     """The partition's own contexts, and after them the one that its upper border runs through."""
     order, pruning = level.order, run.settings.pruning

@@ -12,7 +12,7 @@ from gramloom.items import counting, ranker
 from gramloom.items.counts import BY_COUNT, PARTNERS, Partners
 from gramloom.items.evidence import judge
 from gramloom.items.groups import Groups
-from gramloom.items.prediction import Prediction
+from gramloom.items.prediction import PredictingVectors
 from gramloom.items.ranker import Ranker, log_total
 from gramloom.items.together import SIGNALS, Together
 
@@ -107,7 +107,7 @@ def test_evidence_is_what_a_plain_loop_finds():
     inputs, outputs = draw.normal(size=(2, ITEMS, 4)).astype(np.float32)
     bias = np.where(counts > 0, np.log(counts + 0.1), -np.inf).astype(np.float32)
     together = Together(
-        Prediction(inputs, outputs, bias),
+        PredictingVectors(inputs, outputs, bias),
         counter.popularity,
         counter.partners,
         Ranker.plain(SIGNALS),

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from gramloom.language.framing import frame, frame_short_list, frame_texts
-from gramloom.language.level import Entries, Layout, LevelBuilder
+from gramloom.language.level import BitLayout, Entries, LevelBuilder
 from gramloom.schemas.tables import RESERVED
 from gramloom.text.lexicon import Lexicon
 from gramloom.text.tokenizer import Tokenizer
@@ -34,7 +34,7 @@ def test_a_level_finds_what_it_holds_and_nothing_else(rows, contexts, words, is_
     context, word = (keys // words).astype(np.int64), (keys % words).astype(np.int32)
     logs, backoffs = np.random.default_rng(0).normal(size=(2, rows)).astype(np.float32)
     held = Entries(context[:rows], word[:rows], logs, backoffs)
-    builder = LevelBuilder(Layout.of(rows, contexts, words, is_top=is_top))
+    builder = LevelBuilder(BitLayout.of(rows, contexts, words, is_top=is_top))
     builder.count(held.contexts, held.words)
     placed, level = builder.place(held), builder.level()
     assert sorted(placed) == list(range(rows))
@@ -48,7 +48,9 @@ def test_a_level_finds_what_it_holds_and_nothing_else(rows, contexts, words, is_
 
 
 def test_an_order_of_a_large_model_takes_12_bytes_an_ngram_and_its_top_8():
-    sizes = [Layout.of(12_000_000, 12_000_000, 250_000, is_top=top).stop for top in (False, True)]
+    sizes = [
+        BitLayout.of(12_000_000, 12_000_000, 250_000, is_top=top).stop for top in (False, True)
+    ]
     assert [round(size / 12_000_000) for size in sizes] == [12, 8]
 
 

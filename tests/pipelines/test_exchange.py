@@ -5,7 +5,7 @@ import pytest
 
 from gramloom.pipelines import exchange, scratch, word_counts
 from gramloom.pipelines.exchange import Route, rounds_for
-from gramloom.pipelines.ngrams.counts import Counts, Levels
+from gramloom.pipelines.ngrams.word_arrays import Counts, Levels
 from gramloom.schemas.settings.reading import LARGEST_SPLIT
 from tests.corpora import checksums, counts
 

@@ -10,8 +10,8 @@ from gramloom.discounts import estimate_discounts
 from gramloom.pipelines import exchange
 from gramloom.pipelines.ngrams import count, kneser_ney
 from gramloom.pipelines.ngrams.bit_strings import field
-from gramloom.pipelines.ngrams.counts import Counts
-from gramloom.pipelines.ngrams.records import Records
+from gramloom.pipelines.ngrams.records import PackedNgrams
+from gramloom.pipelines.ngrams.word_arrays import Counts
 from gramloom.schemas import tables
 from gramloom.schemas.settings import PrepareSettings
 from tests.corpora import content, spellings, zipf
@@ -99,10 +99,10 @@ def test_records_are_divided_sent_and_merged_whatever_their_width(order, bits):
     words = random.choice(ids, (order, 3000), p=[0.9, 0.05, 0.05])  # So that long prefixes tie.
     distinct, repeats = np.unique(words, axis=1, return_counts=True)
     starts = np.unique(random.integers(1, len(repeats), size=9))
-    parts = Records.of(words, bits).divide(distinct.take(starts, axis=1))
+    parts = PackedNgrams.of(words, bits).divide(distinct.take(starts, axis=1))
     bounds = [0, *starts[1:], len(repeats)]
     for part, (start, stop) in zip(parts, pairwise(bounds), strict=True):
-        merged = Records.merged([Records.unpack(memoryview(b"".join(part.pack())))])
+        merged = PackedNgrams.merged([PackedNgrams.unpack(memoryview(b"".join(part.pack())))])
         found = [field(merged.strings, row, bits) for row in range(order)]
         assert np.array_equal(found, distinct[:, start:stop])
         assert np.array_equal(merged.counts, repeats[start:stop])

@@ -193,7 +193,7 @@ def test_the_staged_wheel_installs_and_is_whole(tmp_path):
         cwd=tmp_path,
         check=True,
     )
-    script = "import gramloom.pipelines.ngrams.counts as module; print(module.__file__)"
+    script = "import gramloom.pipelines.ngrams.word_arrays as module; print(module.__file__)"
     found = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path / "site", capture_output=True, text=True
     )

@@ -6,7 +6,7 @@ import torch
 from gramloom.arrays import Ragged, offsets_of, read_only
 from gramloom.sampling.triples import Triples
 from gramloom.schemas.settings import TrainSettings
-from gramloom.trainer.gpu.step import Rows
+from gramloom.trainer.gpu.step import DeviceMatrix
 from gramloom.trainer.gpu.stream import Stream
 from gramloom.trainer.gpu.tiles import TRIPLES, Tiler
 from gramloom.trainer.matrices import Matrices
@@ -82,4 +82,4 @@ def ragged_tiles(objective):
 
 
 def as_rows(matrix):
-    return Rows(torch.tensor(matrix), torch.ones(len(matrix)))
+    return DeviceMatrix(torch.tensor(matrix), torch.ones(len(matrix)))

@@ -14,7 +14,7 @@ from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.gpu import feed
 from gramloom.trainer.gpu.check import check_draws
 from gramloom.trainer.gpu.device import TorchDevice
-from gramloom.trainer.gpu.step import Rows, plain_step
+from gramloom.trainer.gpu.step import DeviceMatrix, plain_step
 from gramloom.trainer.gpu.tiles import TRIPLES
 from gramloom.trainer.neural import softmax
 from gramloom.trainer.schedule import ScheduledBlock
@@ -68,7 +68,7 @@ def test_the_kernel_reaches_rows_past_two_to_the_31_elements(unrounded):
     far[shift:] = matrices.inputs[:16]
     inputs, outputs = as_rows(matrices.inputs[:16]), as_rows(matrices.outputs)
     moved = tiles._replace(sources=torch.where(tiles.sources >= 0, tiles.sources + shift, -1))
-    rows = Rows(torch.from_numpy(far), torch.ones(len(far)))
+    rows = DeviceMatrix(torch.from_numpy(far), torch.ones(len(far)))
     fused_steps(rows, as_rows(matrices.outputs), moved.part(slice(1)), (RATE, RATE), 1)
     plain_step(inputs, outputs, tiles.part(slice(1)), RATE)
     np.testing.assert_allclose(far[shift:], inputs.values, atol=1e-4)

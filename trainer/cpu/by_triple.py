@@ -75,7 +75,11 @@ def train_by_triple(
         rate, own_row = rate_for(how, triple), _document_row(block, triple)
         groups = rows = targets = pairs = 0
         # A step stays in one document, so what a document learns alone never depends on another.
-        while triple < span.stop and pairs < STEP_PAIRS and _document_row(block, triple) == own_row:
+        while (
+            triple < span.stop
+            and max(pairs, groups) < STEP_PAIRS
+            and _document_row(block, triple) == own_row
+        ):
             _want_ahead(weights, scratch.wanted, block, how, triple)
             context = _context(triples, triple, objective.words)
             if (context.stop > context.start or own_row >= 0) and not how.skipped[

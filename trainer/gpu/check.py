@@ -9,7 +9,7 @@ from gramloom.sampling.triples import Sampler, Sequences
 from gramloom.schemas.tables import FIRST_WORD
 from gramloom.trainer.gpu.draw import DeviceSampler
 from gramloom.trainer.gpu.kernel import fused_steps
-from gramloom.trainer.gpu.step import DeviceBags, Rows, plain_step
+from gramloom.trainer.gpu.step import DeviceBags, DeviceMatrix, plain_step
 from gramloom.trainer.gpu.stream import Lines, Stream, moved
 from gramloom.trainer.gpu.tiles import Tiler, Tiles
 
@@ -19,7 +19,7 @@ TOLERANCE = 1e-2
 _ROWS = 4096
 
 
-def check_step(tiler: Tiler, inputs: Rows, word_rows: int, programs: int) -> None:
+def check_step(tiler: Tiler, inputs: DeviceMatrix, word_rows: int, programs: int) -> None:
     """Raises an error unless the kernel equals the plain step on some made-up triples."""
     device = inputs.values.device
     index = torch.arange(64, device=device)
@@ -52,7 +52,7 @@ def require_same_draw(drawn: Stream, wanted: Stream) -> None:
             raise ArithmeticError(f"the device draws another `{name}` than the host")
 
 
-def kernel_errors(tiles: Tiles, like: Rows, programs: int) -> list[float]:
+def kernel_errors(tiles: Tiles, like: DeviceMatrix, programs: int) -> list[float]:
     """The relative errors of the loss and of the change to each matrix, on small random weights.
 
     They are as wide as `like`, and have bags if it has.
@@ -65,7 +65,7 @@ def kernel_errors(tiles: Tiles, like: Rows, programs: int) -> list[float]:
     )
     generator, limits = torch.Generator(device).manual_seed(0), torch.ones(_ROWS, device=device)
     before = [torch.randn(_ROWS, dim, generator=generator, device=device) / dim**0.5 for _ in "xy"]
-    inputs, outputs = (Rows(values.clone(), limits) for values in before)
+    inputs, outputs = (DeviceMatrix(values.clone(), limits) for values in before)
     if like.bags is not None:
         inputs = inputs._replace(bags=DeviceBags.of(_random_bags(), device))
     changes = torch.zeros_like(before[0]), torch.zeros_like(before[1])

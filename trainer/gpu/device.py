@@ -14,7 +14,7 @@ from gramloom.trainer.corpus import TrainingCorpus
 from gramloom.trainer.gpu.feed import DrawingFeed, Feed
 from gramloom.trainer.gpu.host import AMPERE, HOPPER, capability_of, describe_device, limit_threads
 from gramloom.trainer.gpu.stability import MOST_TILES, plan_stability
-from gramloom.trainer.gpu.step import DeviceBags, Rows, plain_step
+from gramloom.trainer.gpu.step import DeviceBags, DeviceMatrix, plain_step
 from gramloom.trainer.gpu.stream import Stream, moved
 from gramloom.trainer.gpu.tiles import Tiler, Tiles
 from gramloom.trainer.matrices import Matrices, require_room, row_slices
@@ -71,7 +71,9 @@ class TorchDevice:
             programs = multiprocessors * (2 if capability_of(device) == HOPPER else 1)
         self.in_flight, *limits = plan_stability(corpus, objective, matrices, settings, programs)
         self.inputs, self.outputs = (
-            Rows(torch.zeros(len(limit), width, device=device), torch.from_numpy(limit).to(device))
+            DeviceMatrix(
+                torch.zeros(len(limit), width, device=device), torch.from_numpy(limit).to(device)
+            )
             for limit in limits
         )
         if matrices.bags is not None:
@@ -132,7 +134,7 @@ class TorchDevice:
             hosts.copy_(ours)
 
     def steps(
-        self, inputs: Rows, outputs: Rows, tiles: Tiles, rates: tuple[float, float]
+        self, inputs: DeviceMatrix, outputs: DeviceMatrix, tiles: Tiles, rates: tuple[float, float]
     ) -> Tensor:
         """Learns from all the tiles, and returns their summed loss."""
         if self.fused:
@@ -148,8 +150,8 @@ class TorchDevice:
 
     def _launch(
         self,
-        inputs: Rows,
-        outputs: Rows,
+        inputs: DeviceMatrix,
+        outputs: DeviceMatrix,
         stream: Stream,
         rates: tuple[float, float],
         seed: int,

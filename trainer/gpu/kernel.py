@@ -14,7 +14,7 @@ import triton.language as tl
 from torch import Tensor
 
 from gramloom.trainer.gpu.host import HOPPER, capability_of
-from gramloom.trainer.gpu.step import Rows
+from gramloom.trainer.gpu.step import DeviceMatrix
 from gramloom.trainer.gpu.tiles import TRIPLES, Tiles
 
 FACTOR = tl.constexpr(tl.float16)
@@ -66,8 +66,8 @@ def launch_options(capability: int) -> dict[str, int]:
 
 
 def fused_steps(
-    inputs: Rows,
-    outputs: Rows,
+    inputs: DeviceMatrix,
+    outputs: DeviceMatrix,
     tiles: Tiles,
     rates: tuple[float, float],
     programs: int,

@@ -32,7 +32,7 @@ class DeviceBags(NamedTuple):
         return torch.arange(len(owner), device=words.device) + skipped[owner], owner
 
 
-class Rows(NamedTuple):
+class DeviceMatrix(NamedTuple):
     """A weight matrix. Row `r` learns at the rate or at `limits[r]`, whichever is less.
 
     With `bags`, `gather` and `descend` take words, each of which stands for the rows of its bag.
@@ -58,7 +58,7 @@ class Rows(NamedTuple):
         self.values.index_add_(0, rows, slopes * self.limits[rows].clamp(max=rate)[:, None])
 
 
-def plain_step(inputs: Rows, outputs: Rows, tiles: Tiles, rate: float) -> Tensor:
+def plain_step(inputs: DeviceMatrix, outputs: DeviceMatrix, tiles: Tiles, rate: float) -> Tensor:
     """Returns the summed loss. Every change is computed from the weights as they were."""
     sources, targets = tiles.sources.clamp(min=0).long(), tiles.targets.flatten(1).long()
     x, y = inputs.gather(sources), outputs.gather(targets.abs())  # [tiles, slots | targets, dim]

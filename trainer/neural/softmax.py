@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gramloom.sampling.triples import Triples
 from gramloom.schemas.tables import FIRST_WORD
-from gramloom.trainer.gpu.step import Rows
+from gramloom.trainer.gpu.step import DeviceMatrix
 from gramloom.trainer.gpu.stream import Stream
 from gramloom.trainer.gpu.tiles import Tiler, Tiles
 from gramloom.trainer.matrices import Matrices
@@ -17,7 +17,7 @@ from gramloom.trainer.objective import Objective
 _SCORES_AT_A_TIME = 1 << 23
 
 
-def softmax_step(inputs: Rows, outputs: Rows, tiles: Tiles, rate: float) -> Tensor:
+def softmax_step(inputs: DeviceMatrix, outputs: DeviceMatrix, tiles: Tiles, rate: float) -> Tensor:
     """The loss of one prediction is log(sum of exp(score)) less the true word's score."""
     sources, centers = tiles.sources.clamp(min=0).long(), tiles.targets[:, 0].long()
     x, y, member = inputs.gather(sources), outputs.gather(centers), tiles.membership()
@@ -54,8 +54,8 @@ def frozen_softmax_steps(
     )
     limits = torch.zeros(len(matrices.inputs))
     limits[objective.word_rows :] = rate
-    inputs = Rows(torch.from_numpy(matrices.inputs), limits)
-    outputs = Rows(torch.from_numpy(matrices.outputs), limits[: objective.word_rows])
+    inputs = DeviceMatrix(torch.from_numpy(matrices.inputs), limits)
+    outputs = DeviceMatrix(torch.from_numpy(matrices.outputs), limits[: objective.word_rows])
     for start, stop in pairwise(np.flatnonzero(np.diff(triples.document, prepend=-1, append=-1))):
         tiles = tiler.cut(
             Stream(*(part[start:stop] for part in stream)), torch.Generator().manual_seed(0)
