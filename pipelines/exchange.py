@@ -55,7 +55,7 @@ R = TypeVar("R", bound=Mergeable)
 
 @dataclass(frozen=True)
 class ArrowRows:
-    """`Mergeable` that are an Arrow batch. A subclass gives the schema."""
+    """`Mergeable` rows that are an Arrow batch. A subclass gives the schema."""
 
     rows: pa.RecordBatch
     schema: ClassVar[pa.Schema]

@@ -2,7 +2,8 @@
 
 Each word of a tile meets all the words within the window, which makes a band in the matrix of scores,
 and a pool of negatives that the whole tile shares. So all the work is dense products of a regular
-shape. Weights make the expected loss that of the triples:
+shape. A pool is not cleared of the tile's own words. But for that, these weights make the expected
+loss that of the triples:
 
 - A neighbour at distance d weighs (window + 1 - d) / window, the chance that a drawn radius reaches it.
 - The pool stands for `negatives` draws for each of those neighbours.
