@@ -46,7 +46,12 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        try:
+            return self._load_overload(sig, target_context)
+        except (AttributeError, ImportError):
+            # An upgrade leaves the old cache, which Numba unpickles before it sees that it is stale.
+            self.flush()  # It names a class that has gone.
+            return None
 
 
 @functools.cache

@@ -19,3 +19,19 @@ def test_a_cached_kernel_runs_without_numbas_compiler(write):
     first, second = (subprocess.check_output(command, text=True) for _ in range(2))
     assert first == "[0 2 4] 0 True\n"
     assert second == "[0 2 4] 1 False\n"
+
+
+def test_a_cache_that_names_a_class_of_an_older_release_is_replaced(write):
+    source = (
+        "from collections import namedtuple\n"
+        "from gramloom.jit import kernel\n"
+        "{0} = namedtuple('{0}', 'x')\n"
+        "@kernel\n"
+        "def first(values):\n"
+        "    return values.x\n"
+        "print(first({0}(7)), len(first.stats.cache_hits))"
+    )
+    for name, printed in (("Old", "7 0\n"), ("Renamed", "7 0\n")):
+        script = write(source.format(name), "script.py")
+        assert subprocess.check_output([sys.executable, script], text=True) == printed
+    assert subprocess.check_output([sys.executable, script], text=True) == "7 1\n"
