@@ -25,6 +25,8 @@ _TABLE_FOLDERS = (
     "labels",
     "popularity",
     "cooccurrences",
+    "families",
+    "seen-groups",
     "weights",
     "records",
     "scores",

@@ -79,7 +79,7 @@ def run_main(statement, *arguments, **options):
 def test_logs_warnings_and_tracebacks_are_safe_and_masked():
     statement = (
         "import logging, threading, warnings\n"
-        "def faulty(arguments):\n"
+        "def faulty(arguments, _):\n"
         "    logging.getLogger('gramloom.x').info('%s\\nforged', arguments[0])\n"
         "    warnings.warn(arguments[0])\n"
         "    thread = threading.Thread(target=getattr, args=(cli, arguments[0]))\n"
@@ -98,7 +98,7 @@ def test_closed_streams_do_no_harm(tmp_path):
     """A file must not take a closed stream's number, where it would get what native code prints."""
     statement = (
         "import os\n"
-        "def work(arguments):\n"
+        "def work(arguments, _):\n"
         "    with open(arguments[0], 'w') as file:\n"
         "        print('a result'), os.write(1, b'noise'), os.write(2, b'noise'), file.write('data')\n"
         "    raise cli.SettingsError('told to nobody')\n"

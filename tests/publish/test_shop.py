@@ -14,7 +14,7 @@ import gramloom
 from gramloom.arrays import Ragged, offsets_of
 from gramloom.items.association import association
 from gramloom.items.groups import Groups
-from gramloom.items.prediction import Predictor
+from gramloom.items.prediction import PredictingVectors
 from gramloom.publish.event_gates import against_counts, against_expected, new_groups
 from gramloom.publish.records import Summary, Unjudged
 from gramloom.schemas.evidence import Association, Evidence, Quality
@@ -146,7 +146,7 @@ def test_one_day_tells_shuffled_rows_from_real_ones_whose_items_are_only_faintly
     random = np.random.default_rng(0)
     aisles = np.eye(20, dtype="f4")[np.arange(2000) % 20]
     vectors = aisles + 0.1 * random.normal(size=aisles.shape)
-    prediction = Predictor(vectors, vectors, np.zeros(2000))
+    prediction = PredictingVectors(vectors, vectors, np.zeros(2000))
 
     def day(groups, shuffled=False):
         sizes = np.where(np.arange(groups) % 25, 15, 400)
