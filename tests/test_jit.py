@@ -31,7 +31,8 @@ def test_a_cache_that_names_a_class_of_an_older_release_is_replaced(write):
         "    return values.x\n"
         "print(first({0}(7)), len(first.stats.cache_hits))"
     )
-    for name, printed in (("Old", "7 0\n"), ("Renamed", "7 0\n")):
-        script = write(source.format(name), "script.py")
-        assert subprocess.check_output([sys.executable, script], text=True) == printed
-    assert subprocess.check_output([sys.executable, script], text=True) == "7 1\n"
+    command = [sys.executable, write("import release", "script.py")]
+    for name in ("Old", "Renamed"):
+        write(source.format(name), "release.py")
+        assert subprocess.check_output(command, text=True) == "7 0\n"
+    assert subprocess.check_output(command, text=True) == "7 1\n"
