@@ -24,7 +24,7 @@ from gramloom.sampling.triples import Sampler
 from gramloom.schemas.settings import PrepareSettings, TrainSettings
 from gramloom.trainer.gpu import kernel
 from gramloom.trainer.gpu.draw import DeviceSampler
-from gramloom.trainer.gpu.step import DeviceBags, Rows
+from gramloom.trainer.gpu.step import DeviceBags, DeviceMatrix
 from gramloom.trainer.gpu.stream import Lines, Stream
 from gramloom.trainer.gpu.tiles import Tiler
 from gramloom.trainer.objective import Objective
@@ -79,7 +79,7 @@ def compiling_for(capability: int) -> Iterator[list[Any]]:
 def launch_a_step(settings: TrainSettings) -> None:
     stream = Stream(*(column.fill_(3) for column in Stream.empty(64, CPU)))
     tiles = Tiler(Objective.of(settings, COUNTS), 5, 5, CPU).cut(stream, torch.Generator())
-    rows, ids = Rows(torch.zeros(32, settings.dim), torch.zeros(32)), torch.zeros(32).int()
+    rows, ids = DeviceMatrix(torch.zeros(32, settings.dim), torch.zeros(32)), torch.zeros(32).int()
     inputs = rows._replace(bags=DeviceBags(ids, ids, rows.limits)) if settings.subwords else rows
     kernel.fused_steps(inputs, rows, tiles, (0.1, 0.1), 1)
 

@@ -82,9 +82,8 @@ def train_by_triple(
         ):
             _want_ahead(weights, scratch.wanted, block, how, triple)
             context = _context(triples, triple, objective.words)
-            if (context.stop > context.start or own_row >= 0) and not how.skipped[
-                np.uint64(triple)
-            ]:
+            has_inputs = context.stop > context.start or own_row >= 0
+            if has_inputs and not how.skipped[np.uint64(triple)]:
                 width = _list_targets(scratch, block, how, triple, targets)
                 if objective.pooled:
                     height = _read_mean(inputs, scratch, block, sources, context, own_row, rows)

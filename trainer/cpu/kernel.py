@@ -1,7 +1,7 @@
 """SGD on a block of triples. There are two ways to cut one into steps, and one arithmetic for both.
 
 | `by_triple.py` | Any model and loss, exactly as the triples have it                    |
-| `bands.py`     | Skip-gram with negatives, in dense tiles that pool their negatives   |
+| `bands.py`     | Skip-gram with negatives, in dense tiles that pool their negatives    |
 | `products.py`  | The arithmetic of a step                                              |
 """
 
